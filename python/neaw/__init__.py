@@ -1,0 +1,1 @@
+"""Layers, models, data and trainers that learn without backpropagation."""

@@ -1,0 +1,3 @@
+from neaw.cli import main
+
+main()
