@@ -1,0 +1,50 @@
+"""Writing results so that a kill never leaves half a file, and a finished run is never lost."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+METRICS_FILE = "metrics.json"
+"""A run writes this file last, so it marks the run as finished."""
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path to write to, and rename it to `path` if the block succeeds.
+
+    The temporary path keeps the suffix, from which many writers take the format. Missing folders are created.
+    """
+    target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder; give the name of a file")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:12]}.tmp{target.suffix}")
+    try:
+        yield temporary
+        # Without this, a power cut can leave the new name on an empty file.
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: str | os.PathLike[str], obj: Any) -> None:
+    """Write `obj` as indented JSON, atomically."""
+    with atomic_write(path) as temporary:
+        temporary.write_text(json.dumps(obj, indent=2) + "\n", encoding="utf-8")
+
+
+def prepare_run_directory(directory: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    """Create a run's folder. Call it before the work: it refuses a finished run unless `overwrite` is set."""
+    folder = Path(directory)
+    if (folder / METRICS_FILE).exists() and not overwrite:
+        raise FileExistsError(f"{folder} holds a finished run; choose another --out, or pass --overwrite to replace it")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"cannot write to {folder}; choose another --out")
+    return folder
