@@ -1,0 +1,1 @@
+"""Layer-local self-supervised losses with closed-form gradients."""
