@@ -1,0 +1,183 @@
+"""The public functions: thin wrappers of `torch.ops.neaw`, specified in docs/ops.md.
+
+Shapes: `B` clouds, `N` points a cloud, `D` inputs, `K` neurons.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from neaw_kernels import ops  # noqa: F401  (registers the ops)
+from neaw_kernels.structures import OneHot, WTAOutput
+
+Lengths = Tensor | Sequence[int] | None
+Rate = float | Tensor | Sequence[float | Tensor]
+
+
+def _input(x: Tensor | OneHot, lengths: Lengths) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    value, index = (x.value, x.index) if isinstance(x, OneHot) else (x, None)
+    if not isinstance(value, Tensor):
+        raise TypeError(f"x is of type {type(value).__name__}; expected a torch.Tensor or a OneHot of two")
+    if lengths is not None and not isinstance(lengths, Tensor):
+        lengths = torch.as_tensor(lengths, device=value.device)
+    return value, index, lengths
+
+
+def _rate(lr: Rate) -> Tensor:
+    if isinstance(lr, Tensor):
+        return lr
+    if isinstance(lr, (list, tuple)):
+        return torch.stack([_rate(rate) for rate in lr])
+    # Unlike torch.tensor(lr), a product does not make torch.compile recompile for each new rate.
+    return torch.ones((), dtype=torch.float64, device="cpu") * lr
+
+
+def _written(tensors: Sequence[Tensor] | None) -> list[Tensor] | None:
+    """Aliases that may be changed in place while gradients are on; they share the version counters."""
+    return None if tensors is None else [tensor.detach() if tensor.requires_grad else tensor for tensor in tensors]
+
+
+def wta(
+    x: Tensor | OneHot, weight: Tensor, lengths: Lengths = None, *, backend: str = "auto", check_finite: bool = True
+) -> WTAOutput:
+    """Each point's nearest neuron and each neuron's nearest point, for `x [B, N, D]` and `weight [K, D]`.
+
+    `weight` may also be `[B, K, D]`, a set for each cloud. The values and distances carry gradients.
+    """
+    x, index, lengths = _input(x, lengths)
+    return WTAOutput(*torch.ops.neaw.wta.default(x, weight, index, lengths, backend, check_finite))
+
+
+def wta_step(
+    x: Tensor | OneHot,
+    weight: Tensor,
+    lr: Rate,
+    rule: str = "neaw",
+    a: float = 1.0,
+    b: float = 1.0,
+    lengths: Lengths = None,
+    *,
+    gate: Tensor | None = None,
+    residual: Tensor | None = None,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> WTAOutput:
+    """`wta`, and one step of `rule` on `weight`, in place. The outputs come from the old weight, detached.
+
+    `gate [B, K]` replaces NeAW's. `residual`, zeros like `weight` at first, keeps what rounding would lose.
+    """
+    x, index, lengths = _input(x, lengths)
+    return WTAOutput(
+        *torch.ops.neaw.wta_step.default(
+            x, weight.detach(), _rate(lr), index, lengths, rule, a, b, gate, residual, backend, check_finite
+        )
+    )
+
+
+def wta_delta(
+    x: Tensor | OneHot,
+    weight: Tensor,
+    out: WTAOutput,
+    rule: str = "neaw",
+    gate: Tensor | None = None,
+    a: float = 1.0,
+    b: float = 1.0,
+    lengths: Lengths = None,
+    *,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """The change that `rule` makes of `out = wta(x, weight)`, summed over the clouds, and how many are non-empty."""
+    x, index, lengths = _input(x, lengths)
+    return torch.ops.neaw.wta_delta.default(
+        x, weight, list(out), index, lengths, rule, a, b, gate, backend, check_finite
+    )
+
+
+def stack_encode(
+    x: Tensor | OneHot,
+    weights: Sequence[Tensor],
+    lengths: Lengths = None,
+    *,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> Tensor:
+    """The features `[B, K_last]`: each last-layer neuron's largest value among the points that it won."""
+    x, index, lengths = _input(x, lengths)
+    return torch.ops.neaw.stack_encode.default(x, list(weights), index, lengths, backend, check_finite)
+
+
+def stack_step(
+    x: Tensor | OneHot,
+    weights: Sequence[Tensor],
+    lr: Rate,
+    rule: str = "neaw",
+    a: float = 1.0,
+    b: float = 1.0,
+    lengths: Lengths = None,
+    *,
+    residuals: Sequence[Tensor] | None = None,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> Tensor:
+    """One step of every layer, in place, from one forward pass. Returns that pass's features, detached."""
+    x, index, lengths = _input(x, lengths)
+    return torch.ops.neaw.stack_step.default(
+        x, _written(weights), _rate(lr), index, lengths, rule, a, b, _written(residuals), backend, check_finite
+    )
+
+
+def stack_delta(
+    x: Tensor | OneHot,
+    weights: Sequence[Tensor],
+    rule: str = "neaw",
+    a: float = 1.0,
+    b: float = 1.0,
+    lengths: Lengths = None,
+    *,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    """Each layer's summed change `[K, D]`, each layer's counts `[B, K]`, and the number of non-empty clouds."""
+    x, index, lengths = _input(x, lengths)
+    return torch.ops.neaw.stack_delta.default(x, list(weights), index, lengths, rule, a, b, backend, check_finite)
+
+
+def stack_steps(
+    data: Tensor | OneHot,
+    order: Tensor | Sequence[int],
+    batch_size: int,
+    weights: Sequence[Tensor],
+    lr: Rate,
+    rule: str = "neaw",
+    a: float = 1.0,
+    b: float = 1.0,
+    lengths: Lengths = None,
+    *,
+    residuals: Sequence[Tensor] | None = None,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> None:
+    """`stack_step` on `data[order[:batch_size]]`, then on each later batch of `order`; the last may be short."""
+    data, index, lengths = _input(data, lengths)
+    schedule, written = (torch.as_tensor(order), batch_size), _written(weights)
+    torch.ops.neaw.stack_steps.default(
+        data, *schedule, written, _rate(lr), index, lengths, rule, a, b, _written(residuals), backend, check_finite
+    )
+
+
+def apply_delta(
+    weights: Sequence[Tensor],
+    changes: Sequence[Tensor],
+    clouds: Tensor | int,
+    lr: Rate,
+    residuals: Sequence[Tensor] | None = None,
+    *,
+    backend: str = "auto",
+    check_finite: bool = True,
+) -> None:
+    """Add `lr * change / clouds` to each weight in place: to all of them or, on an error, to none."""
+    torch.ops.neaw.apply_delta.default(
+        _written(weights), list(changes), torch.as_tensor(clouds), _rate(lr), _written(residuals), backend, check_finite
+    )
