@@ -1,0 +1,64 @@
+// The only header that knows OpenMP.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace neaw {
+
+inline std::atomic<bool> in_forked_child{false};
+
+// Call once when a module loads. OpenMP's threads do not survive a fork, and a child that waits for them hangs.
+inline void watch_forks() {
+  pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+}
+
+inline int usable_threads([[maybe_unused]] int asked) {
+#ifdef _OPENMP
+  if (!in_forked_child && asked > 1) return asked;
+#endif
+  return 1;
+}
+
+// One thread's view of a parallel region.
+struct Team {
+  int rank, size;
+
+  // This thread's part of [0, n). It is the same in every call, so its rows stay in its cache.
+  int64_t begin(int64_t n) const { return n * rank / size; }
+  int64_t end(int64_t n) const { return n * (rank + 1) / size; }
+
+  void barrier() const {
+#ifdef _OPENMP
+    if (size > 1) {
+#pragma omp barrier
+    }
+#endif
+  }
+};
+
+// Runs body(team) on at most `threads` threads. The body must not throw.
+template <class Body>
+void parallel(int threads, Body&& body) {
+  if (usable_threads(threads) == 1) return body(Team{0, 1});
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads)
+  body(Team{omp_get_thread_num(), omp_get_num_threads()});
+#endif
+}
+
+// Runs body(task) for each task of [0, n), in fixed parts.
+template <class Body>
+void parallel_for(int threads, int64_t n, Body&& body) {
+  parallel(n > 1 ? threads : 1, [&](Team team) {
+    for (int64_t task = team.begin(n); task < team.end(n); ++task) body(task);
+  });
+}
+
+}  // namespace neaw
