@@ -1,5 +1,6 @@
 """Fused winner-take-all and local-learning ops for PyTorch. Importing this registers `torch.ops.neaw.*`."""
 
+from neaw_kernels import losses
 from neaw_kernels.functional import (
     apply_delta,
     stack_delta,
@@ -19,6 +20,7 @@ __all__ = [
     "WTAOutput",
     "activity_gate",
     "apply_delta",
+    "losses",
     "resolve_rule",
     "stack_delta",
     "stack_encode",
