@@ -1,8 +1,9 @@
 """The little of `torch.distributed` that the trainers need. Everything here also works in a lone process."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -78,3 +79,54 @@ def copy_from_first_rank(tensors: Sequence[torch.Tensor], group: "dist.ProcessGr
     if world_size(group) > 1:
         for tensor in tensors:
             dist.broadcast(tensor.detach(), group=group, group_src=0)
+
+
+def sum_or_fail(
+    compute: Callable[[], Sequence[torch.Tensor]],
+    like: Sequence[torch.Tensor],
+    group: "dist.ProcessGroup | None" = None,
+) -> list[torch.Tensor]:
+    """The tensors that `compute` returns, summed over the ranks. If it raises on one rank, this raises on all.
+
+    So no rank waits for a peer that met bad input. `like` gives the shapes and dtypes that a failed rank sends.
+    """
+    failed = like[0].new_zeros(())
+    try:
+        tensors = compute()
+    except Exception:
+        sum_over_ranks([*map(torch.zeros_like, like), failed + 1], group)
+        raise
+    *sums, failures = sum_over_ranks(
+        [*(tensor.to(model.dtype) for tensor, model in zip(tensors, like, strict=True)), failed], group
+    )
+    if failures:
+        raise ValueError(f"stopped because {int(failures)} other rank(s) met an error; their output names the cause")
+    return sums
+
+
+@contextmanager
+def fail_together() -> Iterator[None]:
+    """All ranks meet at the end of the block, and if it raised on one, it raises on all. For set-up, not for steps."""
+    try:
+        yield
+    except Exception as error:
+        _from_every_rank(str(error))
+        raise
+    for other, message in enumerate(_from_every_rank(None)):
+        if message is not None:
+            raise ValueError(f"rank {other} stopped: {message}")
+
+
+def require_equal_on_ranks(value: Any, name: str) -> None:
+    """Raise on every rank unless all hold the same `value`."""
+    first, *others = _from_every_rank(value)
+    for other, theirs in enumerate(others, start=1):
+        if theirs != first:
+            raise ValueError(f"ranks 0 and {other} differ in their {name}; every rank needs the same")
+
+
+def _from_every_rank(value: Any) -> list[Any]:
+    values = [value] * world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return values

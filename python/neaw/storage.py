@@ -48,3 +48,21 @@ def prepare_run_directory(directory: str | os.PathLike[str], overwrite: bool = F
     if not os.access(folder, os.W_OK):
         raise PermissionError(f"cannot write to {folder}; choose another --out")
     return folder
+
+
+@contextmanager
+def lock_run_directory(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder` for the block, and clear away the temporary files of a killed one."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise FileExistsError(f"another run is writing to {folder}; choose another --out") from None
+    try:
+        for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.tmp.*"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()

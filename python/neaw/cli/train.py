@@ -1,0 +1,136 @@
+"""`neaw train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from neaw.settings import INITS, PRESETS, Settings
+
+LIST_OPTIONS = ("--widths", "--hidden", "--lr")
+DATA, ENCODER, CLASSIFIER = "Data", "Encoder", "Classifier"
+
+
+def register(app: typer.Typer) -> None:
+    app.command(cls=_CommandWithLists)(train)
+
+
+class _CommandWithLists(TyperCommand):
+    """Reads `--widths 64 128` as `--widths 64,128`; typer's options take a fixed number of words."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        joined: list[str] = []
+        for word in args:
+            if len(joined) >= 2 and joined[-2] in LIST_OPTIONS and not word.startswith("-"):
+                joined[-1] += f",{word}"
+            else:
+                joined.append(word)
+        return super().parse_args(ctx, joined)
+
+
+def _option(text: str, panel: str | None = None, default: Any = None, **more: Any) -> Any:
+    """`default` is only shown. An option that is left out takes the preset's value."""
+    shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+    return typer.Option(help=text, rich_help_panel=panel, show_default=shown is None or str(shown), **more)
+
+
+def train(
+    data: Annotated[
+        str, _option("A folder, a zip or .npz file, or shapes, modelnet10, modelnet40 or mnist.", DATA)
+    ] = "shapes",
+    unlabelled: Annotated[
+        list[Path] | None, _option("A further file or folder for the encoder alone; repeatable.", DATA)
+    ] = None,
+    points: Annotated[int | None, _option("Points a cloud.", DATA, "the data's own, or 1024")] = None,
+    columns: Annotated[str | None, _option("Such as xyz,normals or xyz,colour or 0,1,2.", DATA, "coordinates")] = None,
+    up_axis: Annotated[str, _option("The data's upward axis: x, y, z, -x, -y or -z.", DATA)] = "z",
+    scaling: Annotated[str, _option("ball, box, centre (keeps the size) or none.", DATA)] = "ball",
+    validation: Annotated[
+        float | None, _option("Hold out this share of the training clouds; score it instead of the test set.", DATA)
+    ] = None,
+    preset: Annotated[str, _option(f"The network and its recipe: {', '.join(PRESETS)}.")] = "paper",
+    seed: Annotated[int, _option("Seeds the weights, the order of the clouds and the validation split.")] = 0,
+    out: Annotated[Path | None, _option("The run's folder.", None, "runs/DATA-RULE-seedS")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")] = False,
+    device: Annotated[str | None, _option("cpu, cuda or cuda:N.", None, "cuda if there is one")] = None,
+    rule: Annotated[
+        str | None, _option("neaw, neaw-h, neaw-ah, hebb, oja, grossberg or kmeans.", ENCODER, Settings.rule)
+    ] = None,
+    a: Annotated[float | None, _option("The weight of NeAW's Hebbian steps.", ENCODER, Settings.a)] = None,
+    b: Annotated[float | None, _option("The weight of NeAW's anti-Hebbian steps.", ENCODER, Settings.b)] = None,
+    init: Annotated[str | None, _option(f"{' or '.join(INITS)}.", ENCODER, Settings.init)] = None,
+    widths: Annotated[str | None, _option("Each layer's neurons.", ENCODER, Settings.widths, metavar="K...")] = None,
+    epochs: Annotated[int | None, _option("0 leaves the encoder untrained.", ENCODER, Settings.epochs)] = None,
+    batch_size: Annotated[int | None, _option("Clouds a step, over all ranks.", ENCODER, Settings.batch_size)] = None,
+    lr: Annotated[
+        str | None, _option("One rate, or one a layer.", ENCODER, "suits the data's size", metavar="LR...")
+    ] = None,
+    movement: Annotated[
+        float | None, _option("lr * steps / points; sets the default rate.", ENCODER, round(Settings.movement, 3))
+    ] = None,
+    hidden: Annotated[str | None, _option("Hidden widths.", CLASSIFIER, Settings.hidden, metavar="H...")] = None,
+    classifier_epochs: Annotated[int | None, _option("Epochs.", CLASSIFIER, Settings.classifier_epochs)] = None,
+    classifier_batch_size: Annotated[
+        int | None, _option("Clouds a step.", CLASSIFIER, Settings.classifier_batch_size)
+    ] = None,
+    classifier_lr: Annotated[float | None, _option("Adam's rate.", CLASSIFIER, Settings.classifier_lr)] = None,
+) -> None:
+    """Learn a point-cloud encoder without labels, then a classifier on it. The same command resumes a killed run."""
+    from neaw.data import Preprocessing, load_dataset
+    from neaw.distributed import rank
+    from neaw.training.run import train_run
+
+    if lr is not None and movement is not None:
+        raise ValueError("--lr and --movement both set the rate; give one of them")
+    settings = Settings.from_preset(
+        preset,
+        seed=seed,
+        validation=validation,
+        widths=_numbers("--widths", widths, int),
+        init=init,
+        rule=rule,
+        a=a,
+        b=b,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=_numbers("--lr", lr, float),
+        movement=movement,
+        hidden=_numbers("--hidden", hidden, int),
+        classifier_epochs=classifier_epochs,
+        classifier_batch_size=classifier_batch_size,
+        classifier_lr=classifier_lr,
+    )
+    preprocessing = Preprocessing(points, columns, up_axis, scaling)
+    folder = out or Path("runs") / f"{Path(data).resolve().stem}-{settings.rule}-seed{seed}"
+    metrics = train_run(
+        folder,
+        lambda: load_dataset(data, preprocessing, unlabelled or (), progress=rank() == 0),
+        settings,
+        source=str(Path(data).resolve()) if Path(data).exists() else data,
+        device=device,
+        overwrite=overwrite,
+        progress=True,
+    )
+    if metrics is not None:
+        _print_summary(metrics, folder)
+
+
+def _numbers(option: str, text: str | None, kind: type[int] | type[float]) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        return [kind(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"{option} takes {'whole ' if kind is int else ''}numbers, not {text!r}") from None
+
+
+def _print_summary(metrics: dict[str, Any], folder: Path) -> None:
+    for part in ("test", "validation", "train"):
+        if metrics.get(f"{part}_accuracy") is not None:
+            print(f"{part} accuracy: {metrics[f'{part}_accuracy']:.2%}")
+    print(
+        f"activity variance: {metrics['activity_variance']:.4f} over {metrics['live_neurons']} live neurons "
+        f"(before learning: {metrics['initial_activity_variance']:.4f} over {metrics['initial_live_neurons']})"
+    )
+    print(f"wrote {folder} in {metrics['seconds']:.1f} s")

@@ -1,0 +1,37 @@
+"""The supervised head that reads the encoder's features."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from neaw.settings import Settings
+
+
+class Classifier(nn.Module):
+    """Linear layers with LayerNorm and ReLU between them. Maps features `[B, in_features]` to logits `[B, classes]`."""
+
+    def __init__(
+        self,
+        in_features: int,
+        classes: int,
+        hidden: Sequence[int] = Settings.hidden,
+        *,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features, self.classes = in_features, classes
+        linears = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise([in_features, *hidden, classes])]
+        for linear in linears:
+            # nn.Linear's own distribution, which cannot be given a generator.
+            bound = linear.in_features**-0.5
+            for parameter in linear.parameters():
+                nn.init.uniform_(parameter, -bound, bound, generator=generator)
+        self.layers = nn.Sequential()
+        for linear in linears[:-1]:
+            self.layers.extend([linear, nn.LayerNorm(linear.out_features), nn.ReLU()])
+        self.layers.append(linears[-1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.layers(features)

@@ -1,0 +1,125 @@
+"""The paper's encoder: a stack of winner-take-all layers, max-pooled over the points."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import cast
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+import neaw_kernels as nk
+from neaw.distributed import world_size
+from neaw.layers import Gate, Rates, WTALayer, apply_changes
+from neaw.settings import Settings
+
+
+class PointEncoder(nn.Module):
+    """Maps clouds `[B, N, in_features]` to features `[B, widths[-1]]`. Other arguments are those of `WTALayer`."""
+
+    def __init__(
+        self,
+        in_features: int = 3,
+        widths: Sequence[int] = Settings.widths,
+        rule: str = "neaw",
+        a: float = 1.0,
+        b: float = 1.0,
+        init: str = "linear",
+        *,
+        gate: Gate | None = None,
+        synchronize: bool = True,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        if len(widths) == 0:
+            raise ValueError("widths is empty; the encoder needs at least one layer")
+        self.in_features, self.out_features = in_features, widths[-1]
+        self.synchronize = synchronize
+        self.layers = nn.ModuleList(
+            WTALayer(inputs, neurons, rule, a, b, init, gate=gate, synchronize=synchronize, generator=generator)
+            for inputs, neurons in pairwise([in_features, *widths])
+        )
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [layer.weight for layer in self._stack]
+
+    @property
+    def device(self) -> torch.device:
+        return self.weights[0].device
+
+    def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return nk.stack_encode(x, self.weights, lengths)
+
+    def layer_outputs(self, x: Tensor, lengths: Tensor | None = None) -> list[nk.WTAOutput]:
+        """Every layer's winners, counts and distances."""
+        outputs: list[nk.WTAOutput] = []
+        for layer in self._stack:
+            outputs.append(layer(outputs[-1] if outputs else x, lengths))
+        return outputs
+
+    def learn(
+        self,
+        x: Tensor,
+        lr: Rates,
+        lengths: Tensor | None = None,
+        group: "dist.ProcessGroup | None" = None,
+        *,
+        check_finite: bool = True,
+    ) -> None:
+        """One step of all layers, from one forward pass. `lr` may differ by layer; for `group` see `WTALayer`."""
+        self.step(x, lr, lengths, self.synchronize and world_size(group) > 1, group, check_finite)
+
+    def step(
+        self,
+        x: Tensor,
+        lr: Rates,
+        lengths: Tensor | None = None,
+        synchronize: bool = False,
+        group: "dist.ProcessGroup | None" = None,
+        check_finite: bool = True,
+    ) -> None:
+        """`learn`, with the caller deciding whether the ranks take the step together."""
+        rule = self._shared_rule()
+        if rule is None or synchronize:
+            apply_changes(
+                self._stack, lambda: self._changes(x, lengths, check_finite), lr, synchronize, group, check_finite
+            )
+        else:
+            nk.stack_step(x, self.weights, lr, *rule, lengths, residuals=self._residuals, check_finite=check_finite)
+
+    def steps(self, data: Tensor, order: Tensor, batch_size: int, lr: Rates, check_finite: bool = True) -> None:
+        """A step for each `batch_size` clouds of `data[order]`, on this process alone, in one call where possible."""
+        rule = self._shared_rule()
+        if rule is None:
+            for batch in order.split(batch_size):
+                self.step(data[batch], lr, check_finite=check_finite)
+        else:
+            nk.stack_steps(
+                data, order, batch_size, self.weights, lr, *rule, residuals=self._residuals, check_finite=check_finite
+            )
+
+    @property
+    def _stack(self) -> list[WTALayer]:
+        return cast(list[WTALayer], list(self.layers))
+
+    @property
+    def _residuals(self) -> list[Tensor]:
+        return [layer.residual for layer in self._stack]
+
+    def _shared_rule(self) -> tuple[str, float, float] | None:
+        """The layers' `(rule, a, b)`, or None where a gate or a difference between layers rules out the stack ops."""
+        rules = [(layer.rule, layer.a, layer.b) if layer.gate is None else None for layer in self._stack]
+        return rules[0] if all(rule == rules[0] for rule in rules) else None
+
+    def _changes(self, x: Tensor, lengths: Tensor | None, check_finite: bool) -> list[Tensor]:
+        rule = self._shared_rule()
+        if rule is not None:
+            changes, _, clouds = nk.stack_delta(x, self.weights, *rule, lengths, check_finite=check_finite)
+            return [*changes, clouds]
+        changes = []
+        out: Tensor | nk.WTAOutput = x
+        for layer in self._stack:
+            out, change, clouds = layer.delta(out, lengths, check_finite=check_finite)
+            changes.append(change)
+        return [*changes, clouds]

@@ -1,0 +1,103 @@
+"""Supervised training of the classifier on a frozen encoder's features."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from neaw.model.classifier import Classifier
+from neaw.settings import Settings
+from neaw.training.backprop import Backprop, FlatAdam
+from neaw.training.trainer import Trainer
+
+BATCHES_PER_BLOCK = 128
+
+
+class ClassifierTrainer(Trainer):
+    """Trains `classifier` in place with Adam on the cross-entropy. `history` holds each epoch's mean loss.
+
+    `features` is `[M, K]`, or its blocks of rows in order. A column that is 0 throughout gives its weights no gradient,
+    so it is left out with no change to the result; of the paper's 1024 features, nine in ten are such.
+    """
+
+    stage = "classifier"
+    measure = "loss"
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        features: Tensor | Iterable[Tensor],
+        labels: Tensor | np.ndarray,
+        settings: Settings,
+    ) -> None:
+        first, *others = classifier.parameters()
+        super().__init__(settings.classifier_epochs, settings.seed, first.device)
+        self.classifier = classifier
+        self._settings = settings
+        self._columns, self._features = _live_columns([features] if isinstance(features, Tensor) else features, first)
+        self._labels = torch.asarray(labels, dtype=torch.int64, device=first.device, copy=True)
+        if len(self._features) == 0 or self._labels.shape != (len(self._features),):
+            raise ValueError(f"got labels of shape {list(labels.shape)} for {len(self._features)} rows of features")
+        if self._labels.min() < 0 or self._labels.max() >= classifier.classes:
+            raise ValueError(f"labels must lie between 0 and {classifier.classes - 1}")
+        self._adam = FlatAdam([first[:, self._columns], *others])
+        self._backprop = Backprop(self._adam.parameters, self._adam.grads)
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | {"parameters": self._adam.flat, "mean": self._adam.mean, "square": self._adam.square}
+
+    def run(self, after_epoch: Callable[[Self], None] | None = None) -> Self:
+        self._update_classifier()  # A resumed state may have no epoch left to run.
+        return super().run(after_epoch)
+
+    def _train_epoch(self, generator: torch.Generator) -> float:
+        batch_size, rows = self._settings.classifier_batch_size, len(self._labels)
+        step = self.epoch * math.ceil(rows / batch_size)
+        order = torch.randperm(rows, generator=generator).to(self._labels.device)
+        total_loss = 0.0
+        with torch.inference_mode(), torch.autocast(order.device.type, enabled=False):
+            for block in order.split(batch_size * BATCHES_PER_BLOCK):
+                features, labels = self._features.index_select(0, block), self._labels[block]
+                one_hot = functional.one_hot(labels, self.classifier.classes).to(features.dtype)
+                logits = []
+                for x, target in zip(features.split(batch_size), one_hot.split(batch_size), strict=True):
+                    step += 1
+                    logits.append(self._backprop(x, target))
+                    self._adam.step(self._settings.classifier_lr, step)
+                total_loss += float(functional.cross_entropy(torch.cat(logits), labels, reduction="sum"))
+        if not math.isfinite(total_loss):
+            raise ValueError(f"the classifier diverged in epoch {self.epoch + 1}; lower its rate")
+        self._update_classifier()
+        return total_loss / rows
+
+    @torch.no_grad()
+    def _update_classifier(self) -> None:
+        first, *others = self.classifier.parameters()
+        first.index_copy_(1, self._columns, self._adam.parameters[0])
+        for parameter, trained in zip(others, self._adam.parameters[1:], strict=True):
+            parameter.copy_(trained)
+
+
+def _live_columns(blocks: Iterable[Tensor], weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The columns that are not 0 throughout, and the features in those columns. Holds only one full block at a time."""
+    live = weight.new_zeros(weight.shape[1], dtype=torch.bool)
+    kept = []
+    for block in blocks:
+        if block.ndim != 2 or block.shape[1] != len(live):
+            raise ValueError(f"the classifier takes features of shape [M, {len(live)}], not {list(block.shape)}")
+        block = block.detach().to(weight)
+        used = block.any(0)
+        live |= used
+        kept.append((used, block[:, used]))
+    features = weight.new_zeros(sum(len(values) for _, values in kept), int(live.sum()))
+    start = 0
+    for used, values in kept:
+        features[start : start + len(values), used[live]] = values
+        start += len(values)
+    if not features.isfinite().all():
+        raise ValueError("the features hold NaN or inf")
+    return live.nonzero().squeeze(1), features
