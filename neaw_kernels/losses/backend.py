@@ -1,0 +1,52 @@
+"""What a backend supplies: the element-wise stages between the matrix products, each in one pass.
+
+Tensors are contiguous. Each stage returns partial sums of its part of the loss, for the caller to add up.
+"""
+
+import importlib
+from functools import cache
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from neaw_kernels.losses.sameness import Groups
+
+BACKENDS = ("auto", "cpu", "triton")
+
+
+class Stages(Protocol):
+    def hinge_(self, scores: Tensor, ids: Tensor, pull: float, push_other: float, push_same: float) -> Tensor:
+        """Turn `scores [T, B, B]` into the gradient of the hinge losses of all pairs `i != j`.
+
+        A pair within a group costs `pull * relu(1 - u) + push_same * relu(1 + u)`; others, `push_other * relu(1 + u)`.
+        """
+
+    def softmax_(self, scores: Tensor, anchors: Tensor, ids: Tensor, pull: float) -> Tensor:
+        """Turn `scores [T, B, B]` into the gradient of, summed over `i`,
+
+        `anchors[i] * logsumexp(scores[i, j], j != i) - pull * sum(scores[i, j], j != i in the group of i)`.
+        """
+
+    def center(self, z: Tensor, mean: Tensor, groups: Groups, pull: float) -> tuple[Tensor, Tensor, Tensor]:
+        """`z - mean`; then the gradient and parts of `pull * |z[i] - z[j]|^2` over ordered pairs within a group."""
+
+    def decorrelate_(self, products: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+        """Turn `products = a^T a`, `[T, C, C]`, into the `M` for which `a M` is the gradient at `a` of
+
+        `-spread * sum(log(cov[f, f] + eps)) + decorrelation * sum(cov[f, g]^2, f != g)`, with `cov = scale * products`.
+        """
+
+    def symmetric_product(self, left: Tensor, right: Tensor) -> Tensor:
+        """`left @ right` for a product that is symmetric; the result is so to the last bit. Any strides."""
+
+
+@cache
+def choose(backend: str, device: torch.device) -> Stages:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend is {backend!r}; choose one of {', '.join(BACKENDS)}")
+    if backend == "auto":
+        backend = "cpu" if device.type == "cpu" else "triton"
+    if device.type not in (("cpu",) if backend == "cpu" else ("cpu", "cuda")):
+        raise ValueError(f"backend {backend!r} does not run on {device}; neaw_kernels.losses.reference runs anywhere")
+    return importlib.import_module(f"neaw_kernels.losses.{backend}_stages")

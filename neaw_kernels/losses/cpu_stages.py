@@ -1,0 +1,58 @@
+"""The stages on the CPU, in csrc/losses. `backend.Stages` says what each computes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neaw_kernels import native
+from neaw_kernels.losses.sameness import Groups
+from neaw_kernels.native import address
+
+_module = native.load("_neaw_losses")
+instruction_set: str = _module.instruction_sets()[0]
+"""The fastest that this CPU runs."""
+
+_STRIP = 64  # narrower strips skip more of the lower triangle, but make less efficient products
+
+
+def _run(stage: str, first: Tensor, *args: Any) -> None:
+    """Call a kernel on `first [T, rows, columns]`."""
+    kernels = _module.kernels(instruction_set, first.dtype is torch.float64)
+    plain = (address(arg) if isinstance(arg, Tensor) else arg for arg in args)
+    getattr(kernels, stage)((address(first), *first.shape, torch.get_num_threads()), *plain)
+
+
+def hinge_(scores: Tensor, ids: Tensor, pull: float, push_other: float, push_same: float) -> Tensor:
+    parts = scores.new_empty(scores.shape[:2])
+    _run("hinge", scores, ids, pull, push_other, push_same, parts)
+    return parts
+
+
+def softmax_(scores: Tensor, anchors: Tensor, ids: Tensor, pull: float) -> Tensor:
+    parts = scores.new_empty(scores.shape[:2])
+    _run("softmax", scores, anchors, ids, pull, parts)
+    return parts
+
+
+def center(z: Tensor, mean: Tensor, groups: Groups, pull: float) -> tuple[Tensor, Tensor, Tensor]:
+    centered, grad, parts = torch.empty_like(z), torch.empty_like(z), z.new_empty(len(z), len(groups.sizes))
+    _run("center", z, mean, *groups.members(), len(groups.sizes), pull, centered, grad, parts)
+    return centered, grad, parts
+
+
+def decorrelate_(products: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+    parts = products.new_empty(products.shape[:2])
+    _run("decorrelate", products, scale, spread, decorrelation, eps, parts)
+    return parts
+
+
+def symmetric_product(left: Tensor, right: Tensor) -> Tensor:
+    size = left.shape[1]
+    product = left.new_empty(len(left), size, size)
+    strip = _STRIP if size * left.shape[2] >= 4 * _STRIP**2 else size
+    for start in range(0, size, strip):
+        rows = slice(start, start + strip)
+        torch.bmm(left[:, rows], right[:, :, start:], out=product[:, rows, start:])
+    _run("mirror", product)
+    return product
