@@ -1,0 +1,1 @@
+"""One module for each rule; `neaw.rhm.settings.Rule` says what it defines."""

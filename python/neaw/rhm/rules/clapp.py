@@ -1,0 +1,36 @@
+"""CLAPP: a hinge loss on how well one sample's activations predict another's."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neaw.rhm import self_supervised
+from neaw.rhm.settings import Settings
+from neaw_kernels import losses
+
+
+class Clapp(self_supervised.Objective):
+    negatives = True
+    parameter_rate = 0.03
+
+    def initial(self, positions: int, channels: int, generator: torch.Generator) -> Tensor:
+        return torch.zeros(positions, channels, channels)
+
+    def __call__(self, z: Tensor, **batch: Any) -> losses.LocalLoss:
+        if "groups" in batch:  # with all pairs, a predictor that starts at zero stays symmetric
+            batch.update(symmetric=True, random_negatives=self.settings.random_negatives)
+        return losses.clapp_loss(z, *self.parameters, **batch)
+
+
+def defaults(settings: Settings) -> dict[str, Any]:
+    options = self_supervised.shared_defaults(settings) | {"random_negatives": False}
+    if options["training"] != "sequential":
+        return options | {"steps": 1000, "per_class": 32, "lr": 0.01}
+    if settings.one_pair:
+        return options | {"steps": (1000, 2000), "per_class": (512, 64, 32), "lr": (0.01, 0.004)}
+    return options | {"steps": (500, 1200, 800), "per_class": (128, 32), "lr": (0.01, 0.004)}
+
+
+fit = partial(self_supervised.fit, kind=Clapp)
