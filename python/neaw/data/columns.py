@@ -25,6 +25,7 @@ _SPELLINGS = {
     "intensity": "scalarintensity",
 }
 _CANONICAL = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_NEVER_COORDINATES = {"", "id", "index", "label", "class", "intensity", "alpha", "nx", "ny", *COLOURS}
 _UNIT = re.compile(r"\(.*\)|\[.*\]|[ _/](mm|cm|m|ft|in)$")
 
 
@@ -43,7 +44,8 @@ class Selection:
     coordinates: int
 
     def rows_of(self, group: tuple[str, ...]) -> list[int]:
-        return [self.columns.index(name) for name in group if name in self.columns]
+        """Where the members of a group stand among the columns after the coordinates."""
+        return [self.columns.index(name) for name in group if name in self.columns[self.coordinates :]]
 
 
 @lru_cache
@@ -67,12 +69,14 @@ class PointTable:
 
     values: np.ndarray
     names: tuple[str, ...] | None = None
+    numbered: bool = False  # The first column counts the rows, so it may be an index or a coordinate.
 
     def default_selection(self) -> Selection:
         if self.names is None:
             return parse_columns("xy" if self.values.shape[1] == 2 else "xyz")
-        # A third, unknown column could be a height or a label; dropping it unasked might flatten the cloud.
-        return parse_columns("xy" if len(self.names) == 2 else "xyz")
+        # An unknown column could be the height; dropping it unasked might flatten the cloud.
+        flat = len(self.names) == 2 or set(self.names) - _NEVER_COORDINATES == {"x", "y"}
+        return parse_columns("xy" if flat else "xyz")
 
     def take(self, selection: Selection) -> np.ndarray:
         """The chosen columns as the rows of a new float64 array [D, n], the layout that NumPy reduces fastest."""
@@ -83,13 +87,15 @@ class PointTable:
 
     def _position(self, column: str | int) -> int:
         width = self.values.shape[1]
-        if isinstance(column, str) and self.names is not None:
+        if isinstance(column, str) and self.names is not None and not (column in AXES and self._names_say_nothing()):
             if self.names.count(column) != 1:
                 fault = "more than one" if column in self.names else "no"
                 raise ValueError(f"has {fault} column {column!r} among {', '.join(self.names)}; choose with `columns`")
             return self.names.index(column)
         if isinstance(column, int):
             position = column
+        elif self.numbered:
+            raise ValueError("its first column counts the rows; add a header, or give columns='1,2,3' or '0,1,2'")
         elif column in AXES:
             position = AXES.index(column)
         elif column in NORMALS:
@@ -102,6 +108,11 @@ class PointTable:
             raise ValueError(f"has {width} values a point, so no column {column!r}")
         return position
 
+    def _names_say_nothing(self) -> bool:
+        """Two or three columns with names such as `V1, V2, V3` can only be the coordinates, in order."""
+        telling = {*AXES, *_NEVER_COORDINATES, "lon", "lng", "long", "longitude", "lat", "latitude"} - {"blue"}
+        return self.values.shape[1] <= 3 and not telling & set(self.names or ())
+
     def _unnamed_group(self, group: str) -> int:
         """Where normals or colours start in a table without a header. Normals are told by their unit length."""
         width = self.values.shape[1]
@@ -111,13 +122,13 @@ class PointTable:
         starts = {6: [3], 7: [4], 9: [3, 6], 10: [4, 7]}.get(width, [])
         if group == "normals" and width == 7:
             starts = [3, 4]
-        if width > 6:
-            unit = [s for s in starts if (abs(np.linalg.norm(rows[:, s : s + 3], axis=1) - 1) < 0.02).mean() > 0.9]
-            starts = unit if group == "normals" else [s for s in starts if s not in unit]
+        # Programs write zeros where they found no normal.
+        lengths = {start: np.linalg.norm(rows[:, start : start + 3], axis=1) for start in starts}
+        unit = [start for start, each in lengths.items() if each.any() and (abs(each[each > 0] - 1) < 0.02).all()]
         if group == "normals":
-            starts = [s for s in starts if (abs(rows[:, s : s + 3]) <= 1.01).all()]
+            starts = unit
         else:
-            starts = [s for s in starts if (rows[:, s : s + 3] >= 0).all()]
+            starts = [s for s in starts if (width == 6 or s not in unit) and (rows[:, s : s + 3] >= 0).all()]
         if len(starts) != 1:
             raise ValueError(
                 f"has {width} unnamed columns and no clear {group} among them; give positions in `columns`"

@@ -5,27 +5,45 @@ from functools import lru_cache
 
 import numpy as np
 
-from neaw.data.columns import AXES, COLOURS, NORMALS, PointTable
+from neaw.data.columns import AXES, COLOURS, NORMALS, PointTable, Selection
+from neaw.data.polygons import triangulate
 
 
 @dataclass(frozen=True)
 class Mesh:
-    """`vertices` [V, 3] float64, `faces` [F, 3], and optionally an RGB colour for each face's corners [F, 3, 3]."""
+    """`vertices` [V, 3] float64, `faces` [F, 3], and optionally the vertices' `colours` [V, 3]."""
 
     vertices: np.ndarray
     faces: np.ndarray
     colours: np.ndarray | None = None
 
+    @classmethod
+    def from_polygons(cls, table: PointTable, sizes: np.ndarray, corners: np.ndarray) -> "Mesh":
+        """Check and triangulate what a file holds: its vertices, each polygon's size, and all corners in a row."""
+        vertices = table.take(Selection(AXES, 3)).T
+        wild = (corners < 0) | (corners >= len(vertices))
+        if wild.any():
+            face = np.searchsorted(np.cumsum(sizes), wild.argmax(), side="right")
+            raise ValueError(f"face {face} uses a vertex that is not among the {len(vertices):,} in the file")
+        if not abs(vertices).max(initial=0) < 1e30:
+            vertex = (abs(vertices) < 1e30).all(axis=1).argmin()
+            raise ValueError(f"vertex {vertex} is NaN, infinite or out of range: {vertices[vertex].tolist()}")
+        faces = triangulate(vertices, sizes, corners)
+        if not len(faces):
+            raise ValueError("the mesh has no area: no face has three corners")
+        coloured = set(COLOURS) <= set(table.names or ())
+        return cls(vertices, faces, table.take(Selection(COLOURS, 0)).T if coloured else None)
+
     def sample(self, count: int, seed: int) -> PointTable:
         """Points spread evenly by area, with their faces' normals. They depend on the mesh and the seed alone."""
-        self._check()
-        a, b, c = (self.vertices.T.take(corner, axis=1) for corner in self.faces.T)
+        by_axis = np.ascontiguousarray(self.vertices.T)
+        a, b, c = (by_axis.take(corner, axis=1) for corner in self.faces.T)
         u, v = b - a, c - a
         normals = np.array([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]])
         areas = np.sqrt(np.einsum("df,df->f", normals, normals))
         cumulative = np.cumsum(areas)
         # Corners on one line leave an area of rounding errors, not of zero.
-        if not cumulative[-1] > 1e-12 * (np.vdot(u, u) + np.vdot(v, v)):
+        if not cumulative[-1] > 1e-12 * np.einsum("df,df->", u, u):
             raise ValueError("the mesh has no area: all its faces are degenerate")
 
         share, s, t = _draws(count, seed)
@@ -34,18 +52,8 @@ class Mesh:
         columns = [points, normals.take(face, axis=1) / areas[face]]
         if self.colours is None:
             return PointTable(np.concatenate(columns).T, AXES + NORMALS)
-        columns.append(np.einsum("kn,nkc->cn", np.array([1 - s - t, s, t]), self.colours[face]))
+        columns.append(np.einsum("kn,nkc->cn", np.array([1 - s - t, s, t]), self.colours[self.faces[face]]))
         return PointTable(np.concatenate(columns).T, AXES + NORMALS + COLOURS)
-
-    def _check(self) -> None:
-        if not len(self.faces):
-            raise ValueError("the mesh has no faces")
-        if self.faces.min() < 0 or self.faces.max() >= len(self.vertices):
-            face = np.flatnonzero(((self.faces < 0) | (self.faces >= len(self.vertices))).any(axis=1))[0]
-            raise ValueError(f"a face joins vertices {self.faces[face].tolist()}, but there are {len(self.vertices)}")
-        if not abs(self.vertices).max() < 1e30:
-            vertex = np.flatnonzero(~(abs(self.vertices) < 1e30).all(axis=1))[0]
-            raise ValueError(f"vertex {vertex} is NaN, infinite or out of range: {self.vertices[vertex].tolist()}")
 
 
 @lru_cache(maxsize=2)

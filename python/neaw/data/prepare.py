@@ -114,9 +114,8 @@ def raise_for_faults(faults: Sequence[str], total: int, noun: str) -> None:
         raise ValueError("\n  ".join([f"{len(faults)} of {total} {noun} cannot be used:", *faults]))
 
 
-def dropped_notes(dropped: Sequence[int]) -> list[str]:
-    clouds = np.count_nonzero(dropped)
-    return [f"dropped {sum(dropped)} NaN points from {clouds} of {len(dropped)} clouds"] if clouds else []
+def dropped_notes(points: int, thinned: int, clouds: int) -> list[str]:
+    return [f"dropped {points} NaN points from {thinned} of {clouds} clouds"] if points else []
 
 
 def resolve_preprocessing(clouds: Any, preprocessing: Preprocessing) -> Preprocessing:
@@ -149,7 +148,7 @@ def prepare_clouds(clouds: Any, preprocessing: Preprocessing) -> np.ndarray:
         except ValueError as error:
             faults.append(f"cloud {index}: {error}")
     raise_for_faults(faults, len(clouds), "clouds")
-    for note in dropped_notes(dropped):
+    for note in dropped_notes(sum(dropped), sum(map(bool, dropped)), len(clouds)):
         logging.getLogger(__name__).warning(note)
     return points
 

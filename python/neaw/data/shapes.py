@@ -1,9 +1,12 @@
 """The built-in `shapes` set: household objects assembled from simple solids, with random proportions and pose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from functools import partial
 
 import numpy as np
 
+from neaw.data.catalogue import Catalogue, Stack
+from neaw.data.files import digest
 from neaw.data.mesh import Mesh
 
 TRAIN_PER_CLASS = 100
@@ -119,3 +122,18 @@ def make_shape(label: int, rng: np.random.Generator) -> Mesh:
     cos, sin = np.cos(heading), np.sin(heading)
     pose = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) * rng.uniform(0.85, 1.15, (3, 1))
     return Mesh(corners @ pose, np.arange(len(corners)).reshape(-1, 3))
+
+
+def catalogue_shapes(seed: int) -> Catalogue:
+    catalogue = Catalogue(list(CLASS_NAMES))
+    for split, (listing, per_class) in enumerate(
+        [(catalogue.train, TRAIN_PER_CLASS), (catalogue.test, TEST_PER_CLASS)]
+    ):
+        labels = np.arange(per_class * len(CLASS_NAMES)) % len(CLASS_NAMES)
+        listing.add([Stack("shapes", len(labels), digest(split), partial(_make_shapes, labels, [seed, split]))], labels)
+    return catalogue
+
+
+def _make_shapes(labels: np.ndarray, seed: list[int]) -> Generator[Mesh, None, None]:
+    rng = np.random.default_rng(seed)
+    return (make_shape(label, rng) for label in labels)

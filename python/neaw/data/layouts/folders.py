@@ -1,0 +1,114 @@
+"""Folders that name classes and splits: `class/train/file`, `train/class/file`, `class/file`, or files alone."""
+
+import unicodedata
+from collections import Counter, defaultdict
+
+from neaw.data.catalogue import Catalogue
+from neaw.data.files import File, Tree, digest, extension_of
+from neaw.data.formats import READERS
+
+TEST_SHARE = 0.2
+
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+_UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+
+# Files by split and class, either of which may be None.
+_Groups = dict[tuple[str | None, str | None], list[File]]
+
+
+def catalogue_folders(root: str, tree: Tree, seed: int) -> Catalogue:
+    catalogue = Catalogue()
+    groups = _group(_without_wrappers(cloud_files(root, tree, catalogue.notes)), seed)
+    splits = {split for split, label in groups if label is not None}
+    if None in splits and len(splits) > 1:
+        strays = [file.name for (split, label), files in groups.items() if not split and label for file in files]
+        raise ValueError("\n  ".join([f"{root} has train or test folders, but these files are in neither:", *strays]))
+    if None in splits:
+        _hold_out(groups)
+        catalogue.notes.append(f"no train and test folders: held out {TEST_SHARE:.0%} of each class, with seed {seed}")
+    test_split = "val" if "val" in splits and "test" not in splits else "test"
+
+    names = catalogue.class_names = sorted({label for split, label in groups if split == "train" and label})
+    for (split, label), files in sorted(groups.items(), key=lambda group: (group[0][1] is None, group[0][1])):
+        if label is None and split in ("train", None):
+            catalogue.train.add(files)
+        elif label is None or split not in ("train", test_split):
+            catalogue.notes.append(f"left out {len(files)} files in {'/'.join(filter(None, (split, label)))}")
+        else:
+            (catalogue.train if split == "train" else catalogue.test).add(files, _class_index(label, names, files))
+    return catalogue
+
+
+def cloud_files(root: str, tree: Tree, notes: list[str]) -> Tree:
+    """The part of a tree that is clouds and meshes. What is left out goes into `notes`."""
+    kept: Tree = {}
+    skipped: Counter[str] = Counter()
+    for folder, files in tree.items():
+        if readable := {name: file for name, file in files.items() if extension_of(name) in READERS}:
+            kept[folder] = readable
+        skipped.update(extension_of(name) for name in files if name not in readable)
+    # Beside class or split folders, a table is a list of names or labels.
+    parents = {folder[:depth] for folder in kept for depth in range(len(folder))}
+    for folder in sorted(parents & set(kept)):
+        if not folder or any(
+            other[:-1] == folder and other[-1].lower() in _SPLITS for other in {*kept, *parents} if other
+        ):
+            tables = [kept[folder].pop(name) for name in list(kept[folder]) if extension_of(name) in ("txt", "csv")]
+            notes += [f"left out {table.name}, which lies beside the folders" for table in tables[:3]]
+            notes += [f"left out {len(tables) - 3} more such tables"] * (len(tables) > 3)
+    kinds = ", ".join(f"{count} .{extension}" for extension, count in skipped.most_common(5))
+    if not kept:
+        found = f" (only {kinds})" if skipped else ""
+        raise ValueError(f"{root} holds no meshes or clouds{found}; readable are {', '.join(READERS)}")
+    if skipped:
+        notes.append(f"left out files of other kinds in {root}: {kinds}")
+    return {folder: files for folder, files in kept.items() if files}
+
+
+def _without_wrappers(tree: Tree) -> Tree:
+    """Step into a folder that holds everything, as an archive's top folder does."""
+    while len(tops := {folder[:1] for folder in tree}) == 1 and (top := tops.pop()) and top[0].lower() not in _SPLITS:
+        if all(len(folder) == 2 and folder[1].lower() in _SPLITS for folder in tree):
+            break  # One class with its splits.
+        tree = {folder[1:]: files for folder, files in tree.items()}
+    return tree
+
+
+def _group(tree: Tree, seed: int) -> _Groups:
+    groups: _Groups = defaultdict(list)
+    ranks = {}
+    for folder, files in tree.items():
+        # macOS stores accented names decomposed.
+        parts = [unicodedata.normalize("NFC", part) for part in folder]
+        depth = next((depth for depth, part in enumerate(parts) if part.lower() in _SPLITS), None)
+        if depth is not None and depth > 1:
+            example = next(iter(files.values())).name
+            raise ValueError(f"{example}: {parts[depth]} lies too deep; give the folder that holds the classes")
+        split = None if depth is None else _SPLITS[parts.pop(depth).lower()]
+        label = parts[0] if parts and parts[0].lower() not in _UNLABELLED_FOLDERS else None
+        groups[split, label] += files.values()
+        if split is None and label is not None:
+            # A rank of its own for each file keeps the split much the same when files are added.
+            ranks |= {file: digest(seed, parts, name.rpartition(".")[0]) for name, file in files.items()}
+    for (split, label), members in groups.items():
+        if split is None and label is not None:
+            members.sort(key=ranks.__getitem__)
+    return groups
+
+
+def _hold_out(groups: _Groups) -> None:
+    for split, label in list(groups):
+        if split is None and label is not None:
+            files = groups.pop((split, label))
+            held = min(max(1, round(TEST_SHARE * len(files))), len(files) - 1)
+            groups["test", label], groups["train", label] = sorted(files[:held]), sorted(files[held:])
+
+
+def _class_index(label: str, names: list[str], files: list[File]) -> int:
+    if label in names:
+        return names.index(label)
+    alike = [index for index, name in enumerate(names) if name.casefold() == label.casefold()]
+    if len(alike) != 1:
+        raise ValueError(f"{files[0].name}: the class {label!r} has test files but no training files")
+    return alike[0]
