@@ -1,7 +1,7 @@
 import pytest
-from support.clouds import write
 
 from neaw.data import Preprocessing, load_files
+from support.clouds import write
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.clouds import BOX_VERTICES, off_text, random_cloud, write
 
 from neaw.data import Preprocessing, load_dataset, reading
+from support.clouds import BOX_VERTICES, off_text, random_cloud, write
 
 SETTINGS = Preprocessing(points=16, dimensions=3)
 

@@ -6,9 +6,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
 
 import pytest
-from support.clouds import off_text, write
 
 from neaw.data import download, load_dataset
+from support.clouds import off_text, write
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
-from support.clouds import as_text, off_text, random_cloud, write
 
-from neaw.data import Preprocessing, find_files, load_dataset
+from neaw.data import Preprocessing, find_files, load_dataset, prepare_clouds
+from support.clouds import as_text, off_text, random_cloud, write
 
 RAW = Preprocessing(scaling="none")
 
@@ -237,3 +237,21 @@ def test_shapes_are_balanced_distinct_and_repeatable():
     assert len({cloud.tobytes() for cloud in [*dataset.train.points, *dataset.test.points]}) == 1300
     np.testing.assert_array_equal(dataset.test.points, again.test.points)
     np.testing.assert_allclose(np.linalg.norm(dataset.train.points, axis=2).max(axis=1), 1, rtol=1e-6)
+
+
+def test_a_few_tables_beside_the_classes_are_lists_and_many_are_clouds(tmp_path):
+    root = write_marked(tmp_path, ["top/a/0.txt", "top/b/0.txt"])
+    write(root / "top/labels.csv", "file,class\n0.txt,a\n")
+    dataset = load_dataset(root, RAW)
+    assert contents(dataset, "train") == {0: "a", 1: "b"}
+    assert "labels.csv" in dataset.notes[0]
+    write_marked(root / "top", ["labels.csv", *(f"{index}.txt" for index in range(11))])
+    assert len(load_dataset(root, RAW).train) == 14
+
+
+def test_missing_returns_make_clouds_unequal_by_every_route(tmp_path):
+    holed = MARKED.astype(float)
+    holed[1, 0] = np.nan
+    points = load_npz(tmp_path, train_points=holed).train.points
+    assert points.shape == (3, 1024, 3)
+    np.testing.assert_array_equal(points, prepare_clouds(holed, RAW))

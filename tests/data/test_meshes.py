@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import trimesh
+
 from support.clouds import BOX_QUADS, BOX_TRIANGLES, BOX_VERTICES, as_text, obj_text, off_text, ply_bytes
 
 BOX = trimesh.Trimesh(BOX_VERTICES, BOX_TRIANGLES, process=False)

@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from support.clouds import as_text, random_cloud, write
 
 from neaw.data import Preprocessing, image_to_cloud, load_dataset, load_files, prepare_clouds, resolve_preprocessing
+from support.clouds import as_text, random_cloud, write
 
 
 def prepared(cloud, **settings):

@@ -5,6 +5,7 @@ import laspy
 import numpy as np
 import pytest
 import trimesh
+
 from support.clouds import off_text, pcd_bytes, ply_bytes, random_cloud
 
 CLOUD = np.tile(random_cloud(), (10, 1))  # The repeats make it compressible.

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support.clouds import as_text, random_cloud
 
 CLOUD = random_cloud()
@@ -26,6 +27,7 @@ SAME_CLOUD = {
     "count line": "20\n" + rows("{} {} {} -1024 255 0 0"),
     "two scans": "8\n" + as_text(CLOUD[:8]) + "12\n" + as_text(CLOUD[8:]),
     "titles": "Scan 12 of 2024,,\nsep=,\n,,\nx,y,z\nm,m,m\n" + COMMAS + ",,\n\n",
+    "units row": "x,y,z\n-,-,-\n" + COMMAS,
     "comments": "# made by scanner 3\n" + SPACED.replace("\n", " # ok\n# more\n\n", 2),
     "cloudcompare": "//X,Y,Z,Scalar field\n20\n" + rows("{},{},{},7"),
     "numpy header": "# z y x\n" + rows("{2},{1},{0}"),

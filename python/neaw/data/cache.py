@@ -1,7 +1,7 @@
 """Where prepared clouds are kept between runs: one store for each data set and preprocessing."""
 
+import io
 import os
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -32,10 +32,10 @@ def cache_directory() -> Path:
 
 
 def uncached_clouds(items: Sequence[Item], requested: Preprocessing, progress: bool) -> Clouds:
-    """The items' clouds, mapped from a file that vanishes with them."""
-    with tempfile.TemporaryFile() as stream:
-        _raise_for(write_store(stream, items, requested, None, progress), items)
-        return _clouds_in(stream)
+    """The items' clouds, in memory."""
+    stream = io.BytesIO()
+    _raise_for(write_store(stream, items, requested, None, progress), items)
+    return _clouds_in(stream)
 
 
 def cached_clouds(identity: object, items: Sequence[Item], requested: Preprocessing, progress: bool) -> Clouds:
@@ -51,7 +51,7 @@ def cached_clouds(identity: object, items: Sequence[Item], requested: Preprocess
         folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         clouds = uncached_clouds(items, requested, progress)
-        clouds.notes.append(f"nothing is cached, since {folder} cannot be written; set NEAW_CACHE_DIR")
+        clouds.notes.append(f"the clouds are held in memory, since {folder} cannot be written; set NEAW_CACHE_DIR")
         return clouds
 
     from filelock import FileLock
@@ -98,7 +98,7 @@ def _raise_for(faults: list[str], items: Sequence[Item]) -> None:
 def _clouds_in(stream: IO[bytes]) -> Clouds:
     store = Store.read(stream)
     if store is None:
-        raise OSError(f"cannot read back the clouds just written to {stream.name}")
+        raise OSError(f"cannot read back the clouds just written under {cache_directory()}")
     return _clouds(store)
 
 

@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 4 << 30
 
 _CLUTTER = re.compile(
     r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|.*\.(md|rst|mtl)"
-    r"|(read.?me.*|licen[cs]e|copying|notes?|info|about|description|citation|credits|changelog)(\.txt|(?<!\....))",
+    r"|read.?me.*\.txt|(readme|licen[cs]e|copying|notes?|info|about|description|citation|credits|changelog)(\.txt)?",
     re.IGNORECASE,
 )
 

@@ -46,8 +46,8 @@ class Mesh:
         if not cumulative[-1] > 1e-12 * np.einsum("df,df->", u, u):
             raise ValueError("the mesh has no area: all its faces are degenerate")
 
-        share, s, t = _draws(count, seed)
-        face = np.searchsorted(cumulative, share * cumulative[-1], side="right")
+        shares, order, s, t = _draws(count, seed)
+        face = np.searchsorted(cumulative, shares * cumulative[-1], side="right")[order]
         points = a.take(face, axis=1) + s * u.take(face, axis=1) + t * v.take(face, axis=1)
         columns = [points, normals.take(face, axis=1) / areas[face]]
         if self.colours is None:
@@ -57,8 +57,9 @@ class Mesh:
 
 
 @lru_cache(maxsize=2)
-def _draws(count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each point, its place along the total area and its two coordinates within a triangle."""
-    share, s, t = np.random.default_rng(seed).random((3, count))
+def _draws(count: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Places along the total area (sorted, for a fast search), their shuffle, and coordinates within a triangle."""
+    rng = np.random.default_rng(seed)
+    shares, s, t = rng.random((3, count))
     outside = s + t > 1
-    return share, np.where(outside, 1 - s, s), np.where(outside, 1 - t, t)
+    return np.sort(shares), rng.permutation(count), np.where(outside, 1 - s, s), np.where(outside, 1 - t, t)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ _UP_TO_Z = {
 
 class Prepared(NamedTuple):
     points: np.ndarray  # float32 [N, D]
-    size: int  # Points in the input, missing ones too; 0 for a mesh.
+    size: int  # Points in the input, without the dropped ones; 0 for a mesh.
     dropped: int  # Points left out for being NaN.
 
 
@@ -39,13 +40,13 @@ def prepare(shape: PointTable | Mesh, preprocessing: Preprocessing) -> Prepared:
         raise ValueError(f"has {len(selection.columns)}-D points where {preprocessing.dimensions}-D are expected")
 
     rows = _without_missing(table.take(selection))
-    dropped = len(table.values) - rows.shape[1]
+    size = rows.shape[1]
     _scale_colours(rows, selection)
-    if rows.shape[1] != count:
-        rows = rows.take(_resampled(rows.shape[1], count, preprocessing.seed), axis=1)
+    if size != count:
+        rows = rows.take(_resampled(size, count, preprocessing.seed), axis=1)
     _turn_upright(rows, selection, preprocessing.up_axis)
     _normalise(rows[: selection.coordinates], preprocessing.scaling)
-    return Prepared(rows.T.astype(np.float32, order="C"), len(table.values) if table is shape else 0, dropped)
+    return Prepared(rows.T.astype(np.float32, order="C"), size if table is shape else 0, len(table.values) - size)
 
 
 def _without_missing(rows: np.ndarray) -> np.ndarray:
@@ -123,16 +124,22 @@ def resolve_preprocessing(clouds: Any, preprocessing: Preprocessing) -> Preproce
     _check_collection(clouds)
     if not len(clouds):
         raise ValueError("there are no clouds")
-    try:
-        first = as_table(clouds[0])
-    except ValueError as error:
-        raise ValueError(f"cloud 0: {error}") from None
-    points = preprocessing.points
-    if points is None:
-        equal = getattr(clouds, "ndim", 1) == 3 or len({np.shape(cloud)[:1] for cloud in clouds}) == 1
-        points = len(first.values) if equal and len(first.values) else DEFAULT_POINTS
-    selection = parse_columns(preprocessing.columns) if preprocessing.columns else first.default_selection()
-    return replace(preprocessing, points=points, dimensions=preprocessing.dimensions or len(selection.columns))
+    if preprocessing.points and preprocessing.dimensions:
+        return preprocessing
+    sizes, dimensions, probe = set(), preprocessing.dimensions, replace(preprocessing, points=1)
+    for cloud in clouds:
+        with suppress(ValueError):  # `prepare_clouds` lists the faults.
+            table = as_table(cloud)
+            if dimensions and len(table.values) and not np.isnan(table.values).any():
+                sizes.add(len(table.values))
+            else:
+                points, size, _ = prepare(table, probe)
+                sizes.add(size)
+                dimensions = points.shape[1] if dimensions is None else dimensions
+        if len(sizes) > (not preprocessing.points):
+            break
+    own_size = sizes.pop() if len(sizes) == 1 else DEFAULT_POINTS
+    return replace(preprocessing, points=preprocessing.points or own_size, dimensions=dimensions or 3)
 
 
 def prepare_clouds(clouds: Any, preprocessing: Preprocessing) -> np.ndarray:

@@ -4,7 +4,9 @@ In order: the clouds as float32, a record for each file or stack that they came 
 description's length. It is written once, front to back, and read through a memory map.
 """
 
+import io
 import json
+import math
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -21,7 +23,7 @@ from neaw.data.preprocessing import DEFAULT_POINTS, Preprocessing
 from neaw.data.progress import progress_bar
 from neaw.data.reading import guess_preprocessing, prepare_items
 
-# `size` is the clouds' size in the input; `dropped` counts NaN points, and `thinned` the clouds that had any.
+# `size` is the clouds' size in the input, 0 if they differ; `dropped` counts NaN points, and `thinned` the clouds that had any.
 _RECORD = np.dtype([("key", "V16"), ("clouds", "<i8"), ("size", "<i8"), ("dropped", "<i8"), ("thinned", "<i8")])
 _FAULTY = bytes(16)  # The key of an item that must be read again.
 _COPY_BYTES = 1 << 22
@@ -60,6 +62,8 @@ class Store:
 
     def points(self) -> np.ndarray:
         shape = (int(self.records["clouds"].sum()), self.preprocessing.points or 0, self.preprocessing.dimensions or 0)
+        if isinstance(self.stream, io.BytesIO):
+            return np.frombuffer(self.stream.getbuffer(), "<f4", math.prod(shape)).reshape(shape)
         return np.memmap(self.stream, "<f4", "r", shape=shape)
 
 
@@ -118,7 +122,7 @@ def _write_clouds(
                         key = _FAULTY
                     else:
                         stream.write(outcome.points.astype("<f4", copy=False).data)
-                        clouds, size = clouds + 1, outcome.size
+                        clouds, size = clouds + 1, outcome.size if not clouds or outcome.size == size else 0
                         dropped, thinned = dropped + outcome.dropped, thinned + bool(outcome.dropped)
                 records[index] = (key, clouds, size, dropped, thinned)
             if own_size and records["clouds"][index] and records["size"][index] != preprocessing.points:

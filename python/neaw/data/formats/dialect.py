@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from neaw.data.formats.records import excerpt
 
-_MISSING = re.compile(r"(?i)|n/?a|#n/a|null|none|-|-?nan\(\w*\)|-?1\.#(qnan|ind)0*")
+_MISSING = re.compile(r"(?i)|n/?a|#n/a|null|none|-?nan\(\w*\)|-?1\.#(qnan|ind)0*")
 _COMMENT = re.compile(r"^\s*(#(?!N/A)|//|%).*|\s(#(?!N/A)|//).*")
 _SPACED_FIELD = re.compile(r'"[^"]*"|\S+')
 _NUMERAL = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")

@@ -27,7 +27,9 @@ def read_las(data: bytes) -> PointTable:
         # One thread: files are already read in parallel.
         with laspy.open(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as reader:
             header, layout = reader.header, reader.header.point_format
-            if not header.are_points_compressed:
+            if header.are_points_compressed:
+                _check_chunk_table(data, header.offset_to_point_data)
+            else:
                 require_records(header.point_count, (len(data) - header.offset_to_point_data) // layout.size, "points")
             if header.point_count > MAX_POINTS:
                 raise ValueError(f"the header claims {header.point_count:,} points; the limit is {MAX_POINTS:,}")
@@ -40,3 +42,13 @@ def read_las(data: bytes) -> PointTable:
     if not chunks:
         raise ValueError("holds no points")
     return PointTable(np.concatenate(chunks), tuple(map(canonical_name, names)))
+
+
+def _check_chunk_table(data: bytes, points_at: int) -> None:
+    """The decompressor allocates for as many chunks as the table claims, and aborts the process if it cannot."""
+    (table_at,) = struct.unpack_from("<q", data, points_at)
+    if table_at == -1:  # A writer that could not seek back puts the table's place last.
+        (table_at,) = struct.unpack_from("<q", data, len(data) - 8)
+    if table_at > points_at:
+        require_records(table_at + 8, len(data), "bytes")
+        require_records(struct.unpack_from("<I", data, table_at + 4)[0], table_at - points_at, "chunks")

@@ -74,11 +74,9 @@ def _parse_header(header: str) -> tuple[str, list[_Element]]:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count]:
                 elements.append(_Element(name, parse_count(count, f"{name} records")))
-            case ["property", kind, name] if elements and kind in _TYPES:
-                elements[-1].properties.append(_Property(name, _TYPES[kind]))
-            case ["property", "list", length, kind, name] if elements and "int" in np.dtype(_TYPES.get(length)).name:
-                if kind not in _TYPES:
-                    raise ValueError(f"the header has the unknown type {excerpt(kind)}")
+            case ["property", kind, *words] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(" ".join(words), _TYPES[kind]))
+            case ["property", "list", length, kind, name, *_] if elements and {length, kind} <= _TYPES.keys():
                 elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
             case ["format" | "element" | "property", *_]:
                 raise ValueError(f"cannot read the header line {excerpt(line)}")
@@ -128,7 +126,8 @@ def _binary_lists(
     data: bytes, offset: int, order: str, element: _Element, listed: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """The lengths and items of the list property `listed`, and the offset after the element."""
-    sizes, items = [], []
+    sizes: list[int] = []
+    items: list[int] = []
     for index in range(element.count):
         start, fields = offset, []
         try:

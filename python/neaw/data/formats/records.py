@@ -61,7 +61,8 @@ def parse_polygons(lines: Sequence[str], skip: int = 0) -> tuple[np.ndarray, np.
             return triangles[:, 0], triangles[:, 1:].ravel()
     except ValueError:
         pass  # The loop names the line.
-    sizes, corners = [], []
+    sizes: list[int] = []
+    corners: list[int] = []
     for index, line in enumerate(lines):
         words = line.split()[skip:]
         size = int(words[0]) if words and words[0].isdecimal() else len(words)

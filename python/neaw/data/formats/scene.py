@@ -20,10 +20,15 @@ def read_stl(data: bytes) -> PointTable | Mesh:
         if len(data) - _STL_HEADER_BYTES >= (faces + 1) * _STL_FACE_BYTES:
             raise ValueError(f"holds more than the {faces:,} faces that its header claims")
         return _load(data[: _STL_HEADER_BYTES + faces * _STL_FACE_BYTES], "stl")
-    lines = content_lines(decode(data))
-    if not lines or not lines[-1].lower().replace(" ", "").startswith("endsolid"):
+    lines = content_lines(decode(data).lower())
+    if not lines or not lines[-1].replace(" ", "").startswith("endsolid"):
         raise ValueError("truncated, or no STL file: it does not end with endsolid")
-    return _load("\n".join([*lines[:-1], "endsolid"]).encode(), "stl")
+    # trimesh gets the corners alone: it stumbles over names, and over the normals of degenerate faces.
+    corners = [line for line in lines if line.startswith("vertex")]
+    facets = sum(line.startswith("facet") for line in lines)
+    if len(corners) != 3 * facets:
+        raise ValueError(f"has {len(corners):,} vertices for {facets:,} triangles")
+    return _load("\n".join(["solid", *corners, "endsolid"]).encode(), "stl")
 
 
 def read_glb(data: bytes) -> PointTable | Mesh:

@@ -11,6 +11,7 @@ TEST_SHARE = 0.2
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+_MAX_LISTS = 10  # A few tables beside the class folders list names or labels; more than this are clouds.
 _UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 
 # Files by split and class, either of which may be None.
@@ -33,6 +34,8 @@ def catalogue_folders(root: str, tree: Tree, seed: int) -> Catalogue:
     for (split, label), files in sorted(groups.items(), key=lambda group: (group[0][1] is None, group[0][1])):
         if label is None and split in ("train", None):
             catalogue.train.add(files)
+            if names:
+                catalogue.notes.append(f"{len(files)} files in no class folder train the encoder alone")
         elif label is None or split not in ("train", test_split):
             catalogue.notes.append(f"left out {len(files)} files in {'/'.join(filter(None, (split, label)))}")
         else:
@@ -48,15 +51,10 @@ def cloud_files(root: str, tree: Tree, notes: list[str]) -> Tree:
         if readable := {name: file for name, file in files.items() if extension_of(name) in READERS}:
             kept[folder] = readable
         skipped.update(extension_of(name) for name in files if name not in readable)
-    # Beside class or split folders, a table is a list of names or labels.
-    parents = {folder[:depth] for folder in kept for depth in range(len(folder))}
-    for folder in sorted(parents & set(kept)):
-        if not folder or any(
-            other[:-1] == folder and other[-1].lower() in _SPLITS for other in {*kept, *parents} if other
-        ):
-            tables = [kept[folder].pop(name) for name in list(kept[folder]) if extension_of(name) in ("txt", "csv")]
-            notes += [f"left out {table.name}, which lies beside the folders" for table in tables[:3]]
-            notes += [f"left out {len(tables) - 3} more such tables"] * (len(tables) > 3)
+    for folder in _folders_above_classes(kept):
+        tables = [name for name in kept[folder] if extension_of(name) in ("txt", "csv")]
+        if len(tables) <= _MAX_LISTS:
+            notes += [f"left out {kept[folder].pop(name).name}, taken for a list of names" for name in tables]
     kinds = ", ".join(f"{count} .{extension}" for extension, count in skipped.most_common(5))
     if not kept:
         found = f" (only {kinds})" if skipped else ""
@@ -64,6 +62,18 @@ def cloud_files(root: str, tree: Tree, notes: list[str]) -> Tree:
     if skipped:
         notes.append(f"left out files of other kinds in {root}: {kinds}")
     return {folder: files for folder, files in kept.items() if files}
+
+
+def _folders_above_classes(tree: Tree) -> list[tuple[str, ...]]:
+    """The folders that have files of their own beside the class or split folders."""
+    parents = {folder[:depth] for folder in tree for depth in range(len(folder))}
+    split_parents = {folder[:depth] for folder in tree for depth, part in enumerate(folder) if part.lower() in _SPLITS}
+    found, wrapping = [], True
+    for folder in sorted(parents, key=len):
+        wrapping = wrapping and sum(len(other) == len(folder) for other in parents | set(tree)) == 1
+        if folder in tree and (wrapping or folder in split_parents):
+            found.append(folder)
+    return found
 
 
 def _without_wrappers(tree: Tree) -> Tree:
@@ -77,7 +87,7 @@ def _without_wrappers(tree: Tree) -> Tree:
 
 def _group(tree: Tree, seed: int) -> _Groups:
     groups: _Groups = defaultdict(list)
-    ranks = {}
+    ranks: dict[File, bytes] = {}
     for folder, files in tree.items():
         # macOS stores accented names decomposed.
         parts = [unicodedata.normalize("NFC", part) for part in folder]
