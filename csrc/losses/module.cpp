@@ -54,6 +54,8 @@ PYBIND11_MODULE(_neaw_losses, module) {
   bind(stages, "softmax", &LossStages::softmax);
   bind(stages, "center", &LossStages::center);
   bind(stages, "decorrelate", &LossStages::decorrelate);
+  bind(stages, "variance_terms", &LossStages::variance_terms);
+  bind(stages, "plus_transpose", &LossStages::plus_transpose);
   bind(stages, "mirror", &LossStages::mirror);
   module.def("instruction_sets", instruction_sets);
   module.def("kernels", kernels);

@@ -167,7 +167,38 @@ void decorrelate(Matrices m, double scale, double spread, double decorrelation, 
 }
 
 template <class T>
-void mirror(Matrices m) {
+void variance_terms(Matrices m, const void* centered, double scale, double spread, double decorrelation, double eps,
+                    void* parts) {
+  constexpr int64_t kBlock = 64;
+  const int64_t blocks = ceil_div(m.columns, kBlock);
+  for_each(m, m.positions * blocks, [=](int64_t task) {
+    const int64_t t = task / blocks, first = task % blocks * kBlock, width = min(kBlock, m.columns - first);
+    const int64_t start = t * m.rows * m.columns + first, end = start + m.rows * m.columns;
+    const T* a = static_cast<const T*>(centered);
+    T* grad = static_cast<T*>(m.data);
+    T own[kBlock] = {};  // the sums of squares, and then the slopes
+    for (int64_t row = start; row < end; row += m.columns)
+      along<T>(width, [&](int64_t j, auto count) {
+        const Vec<T> value = load_some(a + row + j, count);
+        store(own + j, fma(value, value, load(own + j)));
+      });
+    for (int64_t f = 0; f < width; ++f) {
+      const double variance = own[f] * scale;
+      static_cast<T*>(parts)[t * m.columns + first + f] =
+          T(-spread * std::log(variance + eps) - decorrelation * variance * variance);
+      own[f] = T(-2 * scale * (spread / (variance + eps) + 2 * decorrelation * variance));
+    }
+    for (int64_t row = start; row < end; row += m.columns)
+      along<T>(width, [&](int64_t j, auto count) {
+        T* out = grad + row + j;
+        store_some(out, fma(load_some(a + row + j, count), load(own + j), load_some(out, count)), count);
+      });
+  });
+}
+
+// Makes each square symmetric: with Add, the sum of itself and its transpose; otherwise its upper triangle.
+template <class T, bool Add>
+void symmetrize(Matrices m) {
   constexpr int L = kLanes<T>;
   const int64_t n = m.rows, bands = ceil_div(n, L);
   for_each(m, m.positions * bands, [=](int64_t task) {
@@ -176,20 +207,30 @@ void mirror(Matrices m) {
     T* square = static_cast<T*>(m.data) + task / bands * n * n;
     int64_t left = 0;
     for (; top + L <= n && left < top; left += L) {
+      T *upper = square + left * n + top, *lower = square + top * n + left;
       Vec<T> tile[L];
       NEAW_UNROLL
-      for (int k = 0; k < L; ++k) tile[k] = load(square + (left + k) * n + top);
+      for (int k = 0; k < L; ++k) tile[k] = load(upper + k * n);
       transpose<T>(tile);
       NEAW_UNROLL
-      for (int k = 0; k < L; ++k) store(square + (top + k) * n + left, tile[k]);
+      for (int k = 0; k < L; ++k) store(lower + k * n, Add ? tile[k] += load(lower + k * n) : tile[k]);
+      if constexpr (Add) {
+        transpose<T>(tile);
+        NEAW_UNROLL
+        for (int k = 0; k < L; ++k) store(upper + k * n, tile[k]);
+      }
     }
     for (int64_t i = top; i < min(top + L, n); ++i)
-      for (int64_t j = left; j < i; ++j) square[i * n + j] = square[j * n + i];
+      for (int64_t j = left; j <= i; ++j) {
+        if constexpr (Add) square[j * n + i] += square[i * n + j];
+        square[i * n + j] = square[j * n + i];
+      }
   });
 }
 
 template <class T>
-constexpr LossStages kStages{hinge<T>, softmax<T>, center<T>, decorrelate<T>, mirror<T>};
+constexpr LossStages kStages{hinge<T>,          softmax<T>,          center<T>,           decorrelate<T>,
+                             variance_terms<T>, symmetrize<T, true>, symmetrize<T, false>};
 
 }  // namespace
 

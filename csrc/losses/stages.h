@@ -22,6 +22,9 @@ struct LossStages {
   void (*center)(Matrices z, const void* mean, const int64_t* members, const int64_t* ends, int64_t groups,
                  double pull, void* centered, void* grad, void* parts);
   void (*decorrelate)(Matrices products, double scale, double spread, double decorrelation, double eps, void* parts);
+  void (*variance_terms)(Matrices grad, const void* centered, double scale, double spread, double decorrelation,
+                         double eps, void* parts);
+  void (*plus_transpose)(Matrices square);
   // Copies the upper triangle onto the lower.
   void (*mirror)(Matrices square);
 };

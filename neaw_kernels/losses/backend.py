@@ -37,6 +37,17 @@ class Stages(Protocol):
         `-spread * sum(log(cov[f, f] + eps)) + decorrelation * sum(cov[f, g]^2, f != g)`, with `cov = scale * products`.
         """
 
+    def variance_terms_(
+        self, grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float
+    ) -> Tensor:
+        """Add to `grad` the gradient at `centered` of `sum(-spread * log(var + eps) - decorrelation * var^2)`.
+
+        `var` is `scale` times a channel's sum of squares. The second term takes the diagonal out of `|cov|^2`.
+        """
+
+    def plus_transpose(self, square: Tensor) -> Tensor:
+        """`square + square.mT`, which may overwrite `square`."""
+
     def symmetric_product(self, left: Tensor, right: Tensor) -> Tensor:
         """`left @ right` for a product that is symmetric; the result is so to the last bit. Any strides."""
 

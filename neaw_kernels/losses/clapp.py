@@ -16,7 +16,7 @@ def _hinge(scores: Tensor, pull: Tensor, push: Tensor) -> tuple[Tensor, Tensor]:
 def on_groups(
     stages: Stages, z: Tensor, predictor: Tensor, groups: Tensor, random_negatives: bool, symmetric: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    ids, _, same_pairs, other_pairs = count_groups(groups)
+    ids, *_, same_pairs, other_pairs = count_groups(groups)
     pull = share(same_pairs) / len(z)
     push = share(other_pairs + same_pairs * random_negatives) / len(z)
     product = stages.symmetric_product if symmetric else torch.bmm

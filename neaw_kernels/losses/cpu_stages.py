@@ -36,8 +36,8 @@ def softmax_(scores: Tensor, anchors: Tensor, ids: Tensor, pull: float) -> Tenso
 
 
 def center(z: Tensor, mean: Tensor, groups: Groups, pull: float) -> tuple[Tensor, Tensor, Tensor]:
-    centered, grad, parts = torch.empty_like(z), torch.empty_like(z), z.new_empty(len(z), len(groups.sizes))
-    _run("center", z, mean, *groups.members(), len(groups.sizes), pull, centered, grad, parts)
+    centered, grad, parts = torch.empty_like(z), torch.empty_like(z), z.new_empty(len(z), len(groups.ends))
+    _run("center", z, mean, groups.members, groups.ends, len(groups.ends), pull, centered, grad, parts)
     return centered, grad, parts
 
 
@@ -45,6 +45,17 @@ def decorrelate_(products: Tensor, scale: float, spread: float, decorrelation: f
     parts = products.new_empty(products.shape[:2])
     _run("decorrelate", products, scale, spread, decorrelation, eps, parts)
     return parts
+
+
+def variance_terms_(grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+    parts = grad.new_empty(len(grad), grad.shape[2])
+    _run("variance_terms", grad, centered, scale, spread, decorrelation, eps, parts)
+    return parts
+
+
+def plus_transpose(square: Tensor) -> Tensor:
+    _run("plus_transpose", square)
+    return square
 
 
 def symmetric_product(left: Tensor, right: Tensor) -> Tensor:

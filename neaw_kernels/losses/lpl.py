@@ -31,21 +31,18 @@ class Penalties(NamedTuple):
 def _regularize_(stages: Stages, centered: Tensor, grad: Tensor, penalties: Penalties) -> Tensor:
     """Add the regularisers' gradient to `grad`, and return their loss."""
     _, rows, channels = centered.shape
-    if 2 * rows > channels:
+    if rows >= channels:
         mixing = stages.symmetric_product(centered.mT, centered)
         loss = stages.decorrelate_(mixing, *penalties).sum()
         grad.baddbmm_(centered, mixing)
         return loss
 
-    # With few rows go through a a^T: it has the norm of a^T a, and a (a^T a) = (a a^T) a.
-    scale, spread, decorrelation, eps = penalties
-    gram = torch.bmm(centered, centered.mT).mul_(scale)
-    variance = centered.square().sum(1, keepdim=True).mul_(scale)
-    padded = variance + eps
-    loss = decorrelation * (gram.square().sum() - variance.square().sum()) - spread * padded.log().sum()
-    own = variance.mul_(4 * decorrelation * scale).add_(padded.reciprocal_(), alpha=2 * spread * scale)
-    grad.baddbmm_(gram, centered, alpha=4 * decorrelation * scale).addcmul_(centered, own, value=-1)
-    return loss
+    # With fewer rows go through a a^T: it has the norm of a^T a, and a (a^T a) = (a a^T) a.
+    gram = stages.symmetric_product(centered, centered.mT)
+    weight = penalties.decorrelation * penalties.scale**2
+    grad.baddbmm_(gram, centered, alpha=4 * weight)
+    norm = torch.linalg.vector_norm(gram, dim=2).square_().sum()
+    return stages.variance_terms_(grad, centered, *penalties).sum().add_(norm, alpha=weight)
 
 
 def on_groups(stages: Stages, z: Tensor, groups: Tensor, penalties: Penalties) -> tuple[Tensor, Tensor]:

@@ -120,7 +120,7 @@ def simclr_loss(
 
     if batch.rows is not None:
         counts = count_pairs(batch.z, batch.rows, groups, batch.positives)
-        loss, grad_z, grad_head = simclr.on_table(batch.z, heads, counts, temperature)
+        loss, grad_z, grad_head = simclr.on_table(stages, batch.z, heads, counts, temperature)
     else:
         checks.fits("samples", batch.positions, batch.samples)
         if groups is not None:

@@ -3,6 +3,7 @@
 Shape letters: `T` positions, `B` samples, `C` channels, `U` rows of a table, `M` pairs.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -14,15 +15,16 @@ from neaw_kernels import gradients  # noqa: F401  (registers _sum_rows)
 class Groups(NamedTuple):
     ids: Tensor
     """`[B]`, renumbered from 0 without gaps."""
-    sizes: Tensor
+    partners: Tensor
+    """`[B]`: how many other samples each one's group has."""
+    members: Tensor
+    """`[B]`: the samples, group after group."""
+    ends: Tensor
+    """Where each group ends in `members`."""
     same_pairs: int
     """Ordered pairs of two samples from one group."""
     other_pairs: int
     """Ordered pairs of samples from two groups."""
-
-    def members(self) -> tuple[Tensor, Tensor]:
-        """The samples, group after group, and where each group ends among them."""
-        return self.ids.argsort(stable=True), self.sizes.cumsum(0)
 
 
 class PairCounts(NamedTuple):
@@ -36,9 +38,17 @@ class PairCounts(NamedTuple):
 
 
 def count_groups(groups: Tensor) -> Groups:
-    _, ids, sizes = torch.unique(groups, return_inverse=True, return_counts=True)
+    # Balanced batches bring the same ids at every step, and counting them costs as much as a small loss.
+    return _count_groups(groups.cpu().numpy().tobytes(), groups.dtype, groups.device)
+
+
+@lru_cache(maxsize=8)
+def _count_groups(content: bytes, dtype: torch.dtype, device: torch.device) -> Groups:
+    _, ids, sizes = torch.frombuffer(bytearray(content), dtype=dtype).unique(return_inverse=True, return_counts=True)
     squares = int(sizes.dot(sizes))
-    return Groups(ids, sizes, squares - len(ids), len(ids) ** 2 - squares)
+    tensors = ids, sizes[ids] - 1, ids.argsort(stable=True), sizes.cumsum(0)
+    ids, partners, members, ends = (tensor.to(device) for tensor in tensors)
+    return Groups(ids, partners, members, ends, squares - len(ids), len(ids) ** 2 - squares)
 
 
 def share(pairs: int) -> float:
@@ -82,8 +92,8 @@ def count_pairs(
         samples = _tally(rows.new_zeros(()), rows, (1, size), table.dtype)[:, 0]
         return PairCounts(samples, shares(positives), shares(negatives) if negative else None)
 
-    ids, sizes, same_pairs, other_pairs = count_groups(groups)
-    by_group = _tally(ids, rows, (len(sizes), size), table.dtype)
+    ids, _, _, ends, same_pairs, other_pairs = count_groups(groups)
+    by_group = _tally(ids, rows, (len(ends), size), table.dtype)
     samples = by_group.sum(1)
     same = torch.bmm(by_group.mT, by_group)
     apart = None

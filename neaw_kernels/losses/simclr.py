@@ -19,9 +19,9 @@ Contrast = Callable[[Tensor], Tensor]
 
 
 def _through_cosine(
-    z: Tensor, head: Tensor | None, temperature: float, contrast: Contrast
+    stages: Stages, z: Tensor, head: Tensor | None, temperature: float, contrast: Contrast
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The loss, the gradient at `z @ head`, and the head's gradient."""
+    """The loss, and its gradients at `z` and at the head."""
     projected = z if head is None else torch.bmm(z, head)
     norm = torch.linalg.vector_norm(projected, dim=2, keepdim=True)
     inverse_norm = torch.threshold_(norm, MIN_NORM, torch.inf).reciprocal_()
@@ -29,7 +29,7 @@ def _through_cosine(
     scaled = unit if temperature == 1 else unit / temperature
     slopes = torch.bmm(scaled, unit.mT)
     loss = contrast(slopes)
-    grad = torch.bmm(slopes, scaled).baddbmm_(slopes.mT, scaled)
+    grad = torch.bmm(stages.plus_transpose(slopes), scaled)
     grad.addcmul_(unit, (grad * unit).sum(2, keepdim=True), value=-1).mul_(inverse_norm)
     if head is None:
         return loss, grad, z.new_empty(0)
@@ -39,10 +39,10 @@ def _through_cosine(
 def on_groups(
     stages: Stages, z: Tensor, head: Tensor | None, groups: Tensor, temperature: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    ids, sizes, same_pairs, _ = count_groups(groups)
+    ids, partners, _, _, same_pairs, _ = count_groups(groups)
     pull = share(same_pairs) / len(z)
-    anchors = (sizes - 1).to(z.dtype).mul_(pull).index_select(0, ids)
-    return _through_cosine(z, head, temperature, lambda scores: stages.softmax_(scores, anchors, ids, pull).sum())
+    anchors = partners.to(z.dtype).mul_(pull)
+    return _through_cosine(stages, z, head, temperature, lambda scores: stages.softmax_(scores, anchors, ids, pull).sum())
 
 
 def on_pairs(
@@ -61,11 +61,11 @@ def on_pairs(
         by_cell.index_add_(1, cells, torch.full_like(paired, -pull))  # equal terms, so their order cannot matter
         return loss - pull * paired.sum()
 
-    return _through_cosine(z, head, temperature, contrast)
+    return _through_cosine(stages, z, head, temperature, contrast)
 
 
 def on_table(
-    table: Tensor, head: Tensor | None, counts: PairCounts, temperature: float
+    stages: Stages, table: Tensor, head: Tensor | None, counts: PairCounts, temperature: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     positions, size = counts.samples.shape
     pull = counts.positive.div_(positions)
@@ -82,5 +82,5 @@ def on_table(
         torch.mul(odds, anchors / total, out=scores).sub_(pull)
         return loss
 
-    loss, grad_z, grad_head = _through_cosine(table.expand(positions, -1, -1), head, temperature, contrast)
+    loss, grad_z, grad_head = _through_cosine(stages, table.expand(positions, -1, -1), head, temperature, contrast)
     return loss, grad_z.sum(0), grad_head

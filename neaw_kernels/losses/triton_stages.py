@@ -141,6 +141,34 @@ def decorrelate_kernel(products, coefficients, parts, rows, size, ROWS: tl.const
     tl.store(parts + row, decorrelation * tl.sum(squares, 1) - spread * tl.log(variance), real)
 
 
+@triton.jit
+def variance_kernel(grad, centered, coefficients, parts, samples, channels, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """One program takes some channels at one position."""
+    task, blocks = tl.program_id(0).to(tl.int64), tl.cdiv(channels, COLUMNS)
+    t, f = task // blocks, task % blocks * COLUMNS + tl.arange(0, COLUMNS)
+    scale, spread = tl.load(coefficients), tl.load(coefficients + 1)
+    decorrelation, eps = tl.load(coefficients + 2), tl.load(coefficients + 3)
+    squares = tl.zeros([ROWS, COLUMNS], grad.dtype.element_ty)
+    start = 0
+    while start < samples:
+        i = start + tl.arange(0, ROWS)
+        inside = (i < samples)[:, None] & (f < channels)[None, :]
+        a = tl.load(centered + (t * samples + i)[:, None] * channels + f[None, :], inside, 0.0)
+        squares += a * a
+        start += ROWS
+    variance = tl.sum(squares, 0) * scale
+    tl.store(parts + t * channels + f, -spread * tl.log(variance + eps) - decorrelation * variance * variance, f < channels)
+    slope = -2 * scale * (spread / (variance + eps) + 2 * decorrelation * variance)
+    start = 0
+    while start < samples:
+        i = start + tl.arange(0, ROWS)
+        place = (t * samples + i)[:, None] * channels + f[None, :]
+        inside = (i < samples)[:, None] & (f < channels)[None, :]
+        added = tl.load(centered + place, inside, 0.0) * slope[None, :]
+        tl.store(grad + place, tl.load(grad + place, inside, 0.0) + added, inside)
+        start += ROWS
+
+
 def _launch(kernel: triton.JITFunction, programs: int, first: Tensor, *args: Tensor | int) -> None:
     if first.is_cpu and not triton.knobs.runtime.interpret:
         raise ValueError("backend 'triton' needs tensors on a GPU, or TRITON_INTERPRET=1")
@@ -165,9 +193,9 @@ def softmax_(scores: Tensor, anchors: Tensor, ids: Tensor, pull: float) -> Tenso
 def center(z: Tensor, mean: Tensor, groups: Groups, pull: float) -> tuple[Tensor, Tensor, Tensor]:
     positions, samples, channels = z.shape
     centered, grad = torch.empty_like(z), torch.empty_like(z)
-    parts = z.new_empty(positions * len(groups.sizes) * triton.cdiv(channels, COLUMNS))
-    tensors = (z, mean, *groups.members(), z.new_tensor([pull]), centered, grad, parts)
-    _launch(center_kernel, len(parts), *tensors, samples, channels, len(groups.sizes))
+    parts = z.new_empty(positions * len(groups.ends) * triton.cdiv(channels, COLUMNS))
+    tensors = (z, mean, groups.members, groups.ends, z.new_tensor([pull]), centered, grad, parts)
+    _launch(center_kernel, len(parts), *tensors, samples, channels, len(groups.ends))
     return centered, grad, parts
 
 
@@ -175,6 +203,16 @@ def decorrelate_(products: Tensor, scale: float, spread: float, decorrelation: f
     return _by_rows(decorrelate_kernel, products, products.new_tensor([scale, spread, decorrelation, eps]))
 
 
+def variance_terms_(grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+    positions, samples, channels = grad.shape
+    parts, coefficients = grad.new_empty(positions, channels), grad.new_tensor([scale, spread, decorrelation, eps])
+    _launch(variance_kernel, positions * triton.cdiv(channels, COLUMNS), grad, centered, coefficients, parts, samples, channels)
+    return parts
+
+
+def plus_transpose(square: Tensor) -> Tensor:
+    return torch.add(square, square.mT, out=torch.empty_like(square))
+
+
 def symmetric_product(left: Tensor, right: Tensor) -> Tensor:
-    product = torch.bmm(left, right)
-    return torch.add(product, product.mT, out=torch.empty_like(product)).mul_(0.5)
+    return plus_transpose(torch.bmm(left, right)).mul_(0.5)

@@ -20,15 +20,22 @@ class Trace(NamedTuple):
     rows: Tensor | None
     """`[B, T]`"""
     positions: int
+    by_position: bool = False
+    """Whether `z` runs position after position instead: what the losses read, where no layer follows."""
 
     def by_sample(self, like_z: Tensor) -> Tensor:
+        """A view `[B, T, C]`."""
+        if self.by_position:
+            return like_z.view(self.positions, -1, like_z.shape[1]).transpose(0, 1)
         return like_z.view(-1, self.positions, like_z.shape[1])
 
     def masked(self, signal: Tensor) -> Tensor:
-        """`signal` times the derivative of the layer's non-linearity."""
+        """`signal`, shaped like `z` or `by_sample(z)`, times the derivative of the layer's non-linearity."""
         if not isinstance(self.layer, ReluLayer):
             return signal
-        return torch.ops.aten.threshold_backward.default(signal, self.z.view_as(signal), 0).reshape(self.z.shape)
+        if signal.ndim == 3:
+            signal = (signal.transpose(0, 1) if self.by_position else signal).flatten(0, 1)
+        return torch.ops.aten.threshold_backward.default(signal, self.z, 0)
 
     def gradients(self, delta: Tensor) -> list[Tensor]:
         """Those of `layer.learned`, given the one at the layer's pre-activations."""
@@ -45,10 +52,13 @@ class Stack:
         self._distinct = DensePatches(TablePatches(inputs.table, inputs.slots).dense()) if few else None
 
     def forward(self, samples: Tensor) -> list[Trace]:
-        numbers = self.inputs.index.index_select(0, samples)
-        patches, rows = (self._distinct, numbers) if self._distinct else (self.inputs.select(numbers.view(-1)), None)
-        first = self.layers[0]
-        traces = [Trace(first, patches, first.forward(patches), rows, numbers.shape[1])]
+        numbers, first = self.inputs.index.index_select(0, samples), self.layers[0]
+        if self._distinct is not None:
+            traces = [Trace(first, self._distinct, first.forward(self._distinct), numbers, numbers.shape[1])]
+        else:
+            alone = len(self.layers) == 1
+            patches = self.inputs.select((numbers.T if alone else numbers).flatten())
+            traces = [Trace(first, patches, first.forward(patches), None, numbers.shape[1], by_position=alone)]
         for layer in self.layers[1:]:
             traces.append(feed(layer, traces[-1]))
         return traces

@@ -1,4 +1,4 @@
-"""The control with no sameness signal: winner-take-all layers that learn by the plain NeAW rule on clouds of patches."""
+"""The control with no sameness signal: winner-take-all layers under the plain NeAW rule, on clouds of patches."""
 
 from typing import Any
 
