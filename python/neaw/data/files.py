@@ -54,7 +54,8 @@ class File(NamedTuple):
 
 
 def extension_of(name: str) -> str:
-    return name.rpartition(".")[2].lower() if "." in name else ""
+    _, dot, extension = name.rpartition(".")
+    return extension.lower() if dot and "/" not in extension else ""
 
 
 def digest(*parts: object) -> bytes:

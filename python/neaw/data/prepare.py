@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -126,9 +125,9 @@ def resolve_preprocessing(clouds: Any, preprocessing: Preprocessing) -> Preproce
         raise ValueError("there are no clouds")
     if preprocessing.points and preprocessing.dimensions:
         return preprocessing
-    sizes, dimensions, probe = set(), preprocessing.dimensions, replace(preprocessing, points=1)
-    for cloud in clouds:
-        with suppress(ValueError):  # `prepare_clouds` lists the faults.
+    sizes, faults, dimensions, probe = set(), [], preprocessing.dimensions, replace(preprocessing, points=1)
+    for index, cloud in enumerate(clouds):
+        try:
             table = as_table(cloud)
             if dimensions and len(table.values) and not np.isnan(table.values).any():
                 sizes.add(len(table.values))
@@ -136,10 +135,14 @@ def resolve_preprocessing(clouds: Any, preprocessing: Preprocessing) -> Preproce
                 points, size, _ = prepare(table, probe)
                 sizes.add(size)
                 dimensions = points.shape[1] if dimensions is None else dimensions
-        if len(sizes) > (not preprocessing.points):
+        except ValueError as error:
+            faults.append(f"cloud {index}: {error}")
+        if len(sizes) > 1 or (sizes and preprocessing.points):
             break
+    if not sizes:  # Otherwise `prepare_clouds` lists the faults, all of them.
+        raise_for_faults(faults, len(clouds), "clouds")
     own_size = sizes.pop() if len(sizes) == 1 else DEFAULT_POINTS
-    return replace(preprocessing, points=preprocessing.points or own_size, dimensions=dimensions or 3)
+    return replace(preprocessing, points=preprocessing.points or own_size, dimensions=dimensions)
 
 
 def prepare_clouds(clouds: Any, preprocessing: Preprocessing) -> np.ndarray:

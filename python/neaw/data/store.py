@@ -4,6 +4,7 @@ In order: the clouds as float32, a record for each file or stack that they came 
 description's length. It is written once, front to back, and read through a memory map.
 """
 
+import hashlib
 import io
 import json
 import math
@@ -18,12 +19,11 @@ from typing import IO
 import numpy as np
 
 from neaw.data.catalogue import Item, cloud_count
-from neaw.data.files import digest
 from neaw.data.preprocessing import DEFAULT_POINTS, Preprocessing
 from neaw.data.progress import progress_bar
 from neaw.data.reading import guess_preprocessing, prepare_items
 
-# `size` is the clouds' size in the input, 0 if they differ; `dropped` counts NaN points, and `thinned` the clouds that had any.
+# `size` is the clouds' size in the input, 0 if they differ. `dropped` counts NaN points, `thinned` their clouds.
 _RECORD = np.dtype([("key", "V16"), ("clouds", "<i8"), ("size", "<i8"), ("dropped", "<i8"), ("thinned", "<i8")])
 _FAULTY = bytes(16)  # The key of an item that must be read again.
 _COPY_BYTES = 1 << 22
@@ -32,7 +32,9 @@ _COPY_BYTES = 1 << 22
 @cache
 def _version() -> str:
     """Any change to this package's code may change the clouds, or this format."""
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))).hex()
+    return hashlib.sha256(
+        b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    ).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Store:
         return store if records["clouds"].sum() * _cloud_bytes(store.preprocessing) == records_at else None
 
     def holds(self, items: Sequence[Item]) -> bool:
-        return self.records["key"].tobytes() == b"".join(item.key for item in items)
+        return np.array_equal(self.records["key"], np.fromiter((item.key for item in items), "V16", len(items)))
 
     def points(self) -> np.ndarray:
         shape = (int(self.records["clouds"].sum()), self.preprocessing.points or 0, self.preprocessing.dimensions or 0)
@@ -88,7 +90,8 @@ def write_store(
         preprocessing = replace(preprocessing, points=DEFAULT_POINTS)
         records, faults = _write_clouds(stream, items, preprocessing, old, False, progress)
     description = json.dumps({"version": _version(), "preprocessing": asdict(preprocessing), "records": len(records)})
-    stream.write(records.tobytes() + description.encode() + len(description).to_bytes(8, "little"))
+    stream.write(records.data)
+    stream.write(description.encode() + len(description).to_bytes(8, "little"))
     stream.flush()
     return faults
 

@@ -44,13 +44,14 @@ def catalogue_folders(root: str, tree: Tree, seed: int) -> Catalogue:
 
 
 def cloud_files(root: str, tree: Tree, notes: list[str]) -> Tree:
-    """The part of a tree that is clouds and meshes. What is left out goes into `notes`."""
+    """Strip a tree to its clouds and meshes. What is left out goes into `notes`."""
     kept: Tree = {}
     skipped: Counter[str] = Counter()
     for folder, files in tree.items():
-        if readable := {name: file for name, file in files.items() if extension_of(name) in READERS}:
-            kept[folder] = readable
-        skipped.update(extension_of(name) for name in files if name not in readable)
+        for name in [name for name in files if extension_of(name) not in READERS]:
+            skipped[files.pop(name).extension] += 1
+        if files:
+            kept[folder] = files
     for folder in _folders_above_classes(kept):
         tables = [name for name in kept[folder] if extension_of(name) in ("txt", "csv")]
         if len(tables) <= _MAX_LISTS:

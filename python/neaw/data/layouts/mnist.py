@@ -37,7 +37,7 @@ def image_table(image: np.ndarray) -> PointTable:
 
 
 def catalogue_idx(tree: Tree) -> Catalogue | None:
-    named = [(_IDX_NAME.fullmatch(name), file) for files in tree.values() for name, file in files.items()]
+    named = ((_IDX_NAME.fullmatch(name), file) for files in tree.values() for name, file in files.items())
     found = {(match[1].lower(), match[2].lower()): file for match, file in named if match}
     if not found:
         return None

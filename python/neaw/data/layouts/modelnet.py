@@ -69,7 +69,7 @@ def _read_list(file: File) -> list[str]:
 
 def catalogue_hdf5(tree: Tree) -> Catalogue | None:
     """HDF5 files with `data`, `label` and perhaps `normal`, split by `train_files.txt` or else by their names."""
-    folders = [files for files in tree.values() if any(re.fullmatch(r".*train.*\.h(df)?5", name) for name in files)]
+    folders = [files for files in tree.values() if _named_hdf5(files, "train")]
     if not folders:
         return None
     if len(folders) > 1:
@@ -91,10 +91,14 @@ def catalogue_hdf5(tree: Tree) -> Catalogue | None:
     return catalogue
 
 
+def _named_hdf5(files: dict[str, File], split: str) -> list[File]:
+    return [file for name, file in files.items() if split in name.lower() and file.extension in ("h5", "hdf5")]
+
+
 def _hdf5_files(files: dict[str, File], split: str) -> list[File]:
     listing = files.get(f"{split}_files.txt")
     if listing is None:
-        return [file for name, file in files.items() if re.fullmatch(rf".*{split}.*\.h(df)?5", name)]
+        return _named_hdf5(files, split)
     # The published lists hold paths from their author's working directory.
     names = [re.split(r"[/\\]", line)[-1] for line in _read_list(listing)]
     if missing := [name for name in names if name not in files]:
