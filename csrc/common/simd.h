@@ -1,6 +1,7 @@
 // Vectors of the width that this translation unit is compiled for, on the compiler's own vector types.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -167,6 +168,26 @@ NEAW_INLINE Element<V> largest(V v) {
 template <class V>
 NEAW_INLINE Element<V> sum(V v) {
   return across(v, [](V a, V b) { return a + b; })[0];
+}
+
+// A vector's lanes as doubles.
+template <class T>
+using Widened = std::array<Vec<double>, sizeof(double) / sizeof(T)>;
+
+template <class T>
+NEAW_INLINE Widened<T> widen(Vec<T> v) {
+  using Doubles = typename VectorOf<double, sizeof(Widened<T>)>::type;
+  const Doubles doubles = __builtin_convertvector(v, Doubles);
+  Widened<T> halves;
+  std::memcpy(&halves, &doubles, sizeof halves);
+  return halves;
+}
+
+template <class T>
+NEAW_INLINE Vec<T> load_narrowed(const double* from) {
+  typename VectorOf<double, sizeof(Widened<T>)>::type doubles;
+  std::memcpy(&doubles, from, sizeof doubles);
+  return __builtin_convertvector(doubles, Vec<T>);
 }
 
 // Interleaves the low or high halves of two vectors, within each 16 bytes.

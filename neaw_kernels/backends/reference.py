@@ -8,7 +8,7 @@ from neaw_kernels.rules import Coefficient, Rule
 from neaw_kernels.structures import Points, WTAOutput, widest_float
 
 
-def _dense(points: Points, weight: Tensor) -> tuple[Tensor, Tensor]:
+def densify(points: Points, weight: Tensor) -> tuple[Tensor, Tensor]:
     """`x [B, N, D]` with zeros on padding, and the weight, in the device's widest float."""
     x, w = (t.to(widest_float(t.device)) for t in (points.x, weight))
     if points.index is not None:
@@ -25,7 +25,7 @@ def _least(distance: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 class ReferenceBackend(Backend):
     def assign(self, points: Points, weight: Tensor) -> WTAOutput:
-        x, w = _dense(points, weight)
+        x, w = densify(points, weight)
         w, real = w.expand(len(x), -1, -1), points.real()
         distance = torch.cdist(x, w, compute_mode="donot_use_mm_for_euclid_dist")  # [B, N, K]
         distance = torch.where(real[..., None], distance, torch.inf)
@@ -38,7 +38,7 @@ class ReferenceBackend(Backend):
         return WTAOutput(winner, value.to(dtype), winner_dist.to(dtype), won.sum(1), nearest, nearest_dist.to(dtype))
 
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
-        x, w = _dense(points, weight)
+        x, w = densify(points, weight)
         real = points.real()[..., None]
         y = torch.where(real, out.value[..., None], 0).to(x.dtype)
         coefficient: dict[Coefficient, Tensor | int] = {Coefficient.ZERO: 0, Coefficient.ONE: 1, Coefficient.VALUE: y}

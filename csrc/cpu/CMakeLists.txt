@@ -1,0 +1,1 @@
+neaw_add_module(_neaw_cpu SOURCES bindings.cpp SIMD_SOURCES run.cpp)

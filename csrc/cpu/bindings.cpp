@@ -1,0 +1,77 @@
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <string_view>
+#include <tuple>
+
+#include "common/isa.h"
+#include "common/parallel.h"
+#include "cpu/job.h"
+
+namespace py = pybind11;
+
+namespace neaw {
+
+#define DECLARE(isa, runs) \
+  namespace isa {          \
+  bool run(const Job&);    \
+  }
+NEAW_FOR_EACH_ISA(DECLARE)
+
+namespace {
+
+struct Isa {
+  std::string_view name;
+  Runner run;
+};
+
+std::vector<Isa> runnable_isas() {
+  std::vector<Isa> isas;
+#define ADD(isa, runs) \
+  if (runs) isas.push_back({#isa, isa::run});
+  NEAW_FOR_EACH_ISA(ADD)
+  return isas;
+}
+
+using Address = std::uintptr_t;
+// The members of Layer, in order.
+using LayerFields = std::tuple<int64_t, int64_t, Address, Address, double, Address, Address, Address, Address, Address,
+                               Address, Address, Address>;
+
+template <class T = void>
+T* at(Address address) {
+  return reinterpret_cast<T*>(address);
+}
+
+bool run(size_t isa, int task, bool is_double, bool check, bool per_cloud, int threads,
+         std::tuple<int64_t, int64_t, Address, bool, Address, Address> input,
+         std::tuple<Address, int64_t, int64_t> schedule, const std::vector<LayerFields>& layers, Address features,
+         std::tuple<int, int, double, double> rule) {
+  static const std::vector<Isa> isas = runnable_isas();
+  const auto [clouds, points, x, one_hot, index, lengths] = input;
+  const auto [order, order_size, batch_size] = schedule;
+  const auto [alpha, gamma, a, b] = rule;
+  Job job{Task(task), is_double, check, per_cloud, threads, clouds, points, at(x), one_hot, at<int64_t>(index),
+          at<int64_t>(lengths), at<int64_t>(order), order_size, batch_size, {}, at(features),
+          Rule{Coefficient(alpha), Coefficient(gamma), a, b}};
+  for (const auto& [neurons, inputs, weight, residual, lr, gate, change, winner, value, winner_dist, counts, nearest,
+                    nearest_dist] : layers) {
+    job.layers.push_back({neurons, inputs, at(weight), at(residual), lr, at(gate), at(change), at<int64_t>(winner),
+                          at(value), at(winner_dist), at<int64_t>(counts), at<int64_t>(nearest), at(nearest_dist)});
+  }
+  py::gil_scoped_release release;
+  return isas.at(isa).run(job);
+}
+
+}  // namespace
+}  // namespace neaw
+
+PYBIND11_MODULE(_neaw_cpu, module) {
+  neaw::watch_forks();
+  std::vector<std::string_view> names;
+  for (const auto& isa : neaw::runnable_isas()) names.push_back(isa.name);
+  module.attr("interface_version") = NEAW_INTERFACE_VERSION;
+  module.attr("instruction_sets") = names;
+  module.def("usable_threads", &neaw::usable_threads);
+  module.def("run", &neaw::run);
+}

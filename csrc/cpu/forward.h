@@ -1,0 +1,207 @@
+// The forward pass. A task takes one chunk of a cloud through every layer, while its points are in the cache.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "cpu/batch.h"
+#include "cpu/narrow.h"
+#include "cpu/one_hot.h"
+#include "cpu/wide.h"
+
+namespace neaw::NEAW_ISA {
+
+// Bounds on the magnitudes around one layer.
+struct Extent {
+  double x = 0, weight = 0, value = 0;
+};
+
+template <class T>
+class Forward {
+  struct Scratch {
+    int64_t* winner[2];  // layers that keep no outputs take turns with these
+    T* value[2];
+    int32_t *counts, *nearest;
+    double* score;
+    T* features;
+    Extent* extents;
+  };
+  // What the chunks of the clouds have given one layer so far.
+  struct Merged {
+    int64_t* chunks;
+    double* score;
+  };
+
+ public:
+  Forward(const Job& job, int64_t clouds, int threads, Arena& arena)
+      : job_(job), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))) {
+    int64_t widest = 0;
+    for (const Layer& layer : job.layers) {
+      searches_.push_back(make_search(layer, threads, arena));
+      const bool scored = chunks_ > 1 && layer.nearest;
+      merged_.push_back({arena.take<int64_t>(clouds), scored ? arena.take<double>(clouds * layer.neurons) : nullptr});
+      widest = max(widest, round_up(layer.neurons, kNeuronPadding));
+    }
+    for (int thread = 0; thread < threads; ++thread) {
+      scratch_.push_back({{arena.take<int64_t>(chunk_), arena.take<int64_t>(chunk_)},
+                          {arena.take<T>(chunk_), arena.take<T>(chunk_)},
+                          arena.take<int32_t>(widest), arena.take<int32_t>(widest), arena.take<double>(widest),
+                          arena.take<T>(widest), arena.take<Extent>(job.layers.size())});
+    }
+  }
+
+  // Every thread of the team calls this; all outputs stand when it returns.
+  void run(Team team, const Batch& batch) {
+    prepare(team, batch);
+    team.barrier();
+    for (int64_t task = team.rank; task < batch.size * chunks_; task = next_task_++) {
+      run_chunk(team.rank, batch, task / chunks_, task % chunks_ * chunk_);
+    }
+    team.barrier();
+  }
+
+  // Valid after a checked run. An index out of range shows as an infinite x.
+  Extent extent(Team team, size_t layer) const {
+    Extent all;
+    for (int thread = 0; thread < team.size; ++thread) {
+      const Extent& seen = scratch_[thread].extents[layer];
+      all = {wider(all.x, seen.x), wider(all.weight, seen.weight), wider(all.value, seen.value)};
+    }
+    return all;
+  }
+
+ private:
+  // How near-ties fall in a one-hot layer depends on the chunk, so there its size must not depend on the threads.
+  static int chunk_size(const Job& job, int64_t clouds, int threads) {
+    int64_t size = kChunk;
+    if (!job.one_hot && job.layers.size() == 1 && threads > 1) {
+      const int64_t wanted = ceil_div(4 * threads, max<int64_t>(clouds, 1));
+      size = min(size, round_up(ceil_div(job.points, wanted), 64));
+    }
+    return max<int64_t>(1, min(size, job.points));
+  }
+
+  std::unique_ptr<Search<T>> make_search(const Layer& layer, int threads, Arena& arena) const {
+    const Weights<T> w{static_cast<const T*>(layer.weight), job_.per_cloud ? job_.clouds : 1, layer.neurons, layer.inputs};
+    if (job_.one_hot || !searches_.empty()) {
+      return std::make_unique<OneHotSearch<T>>(w, chunk_, threads, arena, layer.winner_dist || layer.nearest_dist);
+    }
+    switch (layer.inputs) {
+      case 1: return std::make_unique<NarrowSearch<T, 1>>(w, chunk_, threads, arena);
+      case 2: return std::make_unique<NarrowSearch<T, 2>>(w, chunk_, threads, arena);
+      case 3: return std::make_unique<NarrowSearch<T, 3>>(w, chunk_, threads, arena);
+      case 4: return std::make_unique<NarrowSearch<T, 4>>(w, chunk_, threads, arena);
+      default: return std::make_unique<WideSearch<T>>(w, chunk_, threads, arena);
+    }
+  }
+
+  void prepare(Team team, const Batch& batch) {
+    if (team.rank == 0) next_task_ = team.size;
+    for (size_t l = 0; l < searches_.size(); ++l) {
+      Extent& extent = scratch_[team.rank].extents[l] = {};
+      if (!job_.per_cloud) extent.weight = searches_[l]->prepare(team, 0);
+      for (int64_t cloud = team.begin(batch.size); cloud < team.end(batch.size); ++cloud) {
+        if (job_.per_cloud) extent.weight = wider(extent.weight, searches_[l]->prepare(Team{0, 1}, cloud));
+        merged_[l].chunks[cloud] = 0;
+      }
+    }
+  }
+
+  void run_chunk(int thread, const Batch& batch, int64_t cloud, int64_t first) {
+    const Scratch& scratch = scratch_[thread];
+    const int room = min<int64_t>(chunk_, job_.points - first);
+    const int size = clamp_index(batch.length(cloud) - first, room + 1);
+    Cloud<T> input = input_of<T>(batch, 0, cloud).from(first, job_.layers[0].inputs);
+    if (job_.check) scratch.extents[0].x = wider(scratch.extents[0].x, screen(input, size));
+    for (size_t l = 0; l < searches_.size(); ++l) {
+      const Layer& layer = job_.layers[l];
+      const int64_t at = cloud * job_.points + first;
+      const Chunk<T> chunk{size, job_.per_cloud ? cloud : 0, input.x, input.index,
+                           layer.winner ? layer.winner + at : scratch.winner[l % 2],
+                           layer.value ? static_cast<T*>(layer.value) + at : scratch.value[l % 2],
+                           layer.winner_dist ? static_cast<T*>(layer.winner_dist) + at : nullptr,
+                           layer.nearest ? scratch.nearest : nullptr, scratch.score};
+      if (size) searches_[l]->sweep(thread, chunk);
+      for (int i = size; i < room; ++i) chunk.winner[i] = -1, chunk.value[i] = 0;
+      for (int i = size; chunk.winner_dist && i < room; ++i) chunk.winner_dist[i] = 0;
+      if (job_.check) scratch.extents[l].value = wider(scratch.extents[l].value, magnitude(chunk.value, size));
+      if (size || first == 0) merge(scratch, batch, l, cloud, first, chunk);
+      input = {chunk.value, chunk.winner};
+    }
+  }
+
+  double screen(Cloud<T> input, int size) const {
+    const uint64_t inputs = job_.layers[0].inputs;
+    if (!input.index) return magnitude(input.x, size * inputs);
+    uint64_t stray = 0;
+    for (int i = 0; i < size; ++i) stray |= uint64_t(input.index[i]) >= inputs;
+    return stray ? kInfinity<double> : magnitude(input.x, size);
+  }
+
+  // Adds a chunk to its cloud's outputs. Sums of integers, maxima and minima with a tie-break ignore the order.
+  void merge(const Scratch& scratch, const Batch& batch, size_t l, int64_t cloud, int64_t first, const Chunk<T>& chunk) {
+    const Layer& layer = job_.layers[l];
+    const int64_t neurons = layer.neurons, row = cloud * neurons;
+    T* features = job_.features && l + 1 == searches_.size() ? static_cast<T*>(job_.features) + row : nullptr;
+    if (layer.counts) {
+      std::fill_n(scratch.counts, neurons, 0);
+      for (int i = 0, size = chunk.size; i < size; ++i) ++scratch.counts[chunk.winner[i]];
+    }
+    if (features) {
+      std::fill_n(scratch.features, neurons, 0);
+      for (int i = 0; i < chunk.size; ++i) {
+        T& feature = scratch.features[chunk.winner[i]];
+        feature = max(chunk.value[i], feature);
+      }
+    }
+    std::unique_lock lock(locks_[cloud % locks_.size()], std::defer_lock);
+    if (chunks_ > 1) lock.lock();
+    const int64_t earlier = merged_[l].chunks[cloud]++;
+    if (layer.counts) combine(layer.counts + row, scratch.counts, neurons, earlier, std::plus<int64_t>());
+    if (features) combine(features, scratch.features, neurons, earlier, [](T a, T b) { return max(a, b); });
+    if (!layer.nearest) return;
+    int64_t* nearest = layer.nearest + row;
+    double* score = merged_[l].score ? merged_[l].score + row : nullptr;
+    if (!chunk.size) {
+      std::fill_n(nearest, neurons, -1);
+    } else if (!earlier) {
+      for (int64_t k = 0; k < neurons; ++k) nearest[k] = first + chunk.nearest[k];
+      if (score) std::copy_n(chunk.score, neurons, score);
+    } else {
+      for (int64_t k = 0; k < neurons; ++k) {
+        const int64_t point = first + chunk.nearest[k];
+        const bool better = (chunk.score[k] < score[k]) | ((chunk.score[k] == score[k]) & (point < nearest[k]));
+        nearest[k] = better ? point : nearest[k];
+        score[k] = min(chunk.score[k], score[k]);
+      }
+    }
+    if (layer.nearest_dist && (earlier + 1) * chunk_ >= batch.length(cloud)) measure_nearest(batch, l, cloud);
+  }
+
+  template <class To, class From, class Combine>
+  static NEAW_INLINE void combine(To* total, const From* part, int64_t n, bool started, Combine add) {
+    for (int64_t k = 0; k < n; ++k) total[k] = add(started ? total[k] : To(0), part[k]);
+  }
+
+  void measure_nearest(const Batch& batch, size_t l, int64_t cloud) const {
+    const Layer& layer = job_.layers[l];
+    T* distances = static_cast<T*>(layer.nearest_dist) + cloud * layer.neurons;
+    if (!batch.length(cloud)) return void(std::fill_n(distances, layer.neurons, kInfinity<T>));
+    const Cloud<T> input = input_of<T>(batch, l, cloud);
+    for (int64_t k = 0; k < layer.neurons; ++k) {
+      const Cloud<T> point = input.from(layer.nearest[cloud * layer.neurons + k], layer.inputs);
+      distances[k] = searches_[l]->distance(job_.per_cloud ? cloud : 0, k, point.x, point.index ? *point.index : 0);
+    }
+  }
+
+  const Job& job_;
+  const int chunk_;
+  const int64_t chunks_;
+  std::vector<std::unique_ptr<Search<T>>> searches_;
+  std::vector<Merged> merged_;
+  std::vector<Scratch> scratch_;
+  std::array<std::mutex, 16> locks_;
+  alignas(64) std::atomic<int64_t> next_task_{0};
+};
+
+}  // namespace neaw::NEAW_ISA

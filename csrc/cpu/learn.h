@@ -1,0 +1,140 @@
+// A layer's change: sum(alpha * (x - gamma * w_k)) / n_c over each neuron's points.
+//
+// One thread owns a neuron, and adds its terms in the order of the clouds and points, in double; so the bits do not
+// depend on the threads. For one-hot input the sum is a multiple of the row, plus one entry a term.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/batch.h"
+#include "cpu/commit.h"
+
+namespace neaw::NEAW_ISA {
+
+template <class T>
+class Learner {
+  struct Row {
+    double decay;
+    bool touched;
+  };
+  // The sums of the neurons from `first` on.
+  struct Sums {
+    double* entries;  // [neurons, stride], valid in the touched rows
+    Row* rows;
+    int64_t first = 0;
+  };
+
+ public:
+  Learner(const Job& job, size_t layer, int threads, Arena& arena)
+      : layer_(job.layers[layer]),
+        number_(layer),
+        rule_(job.rule),
+        stride_(round_up(layer_.inputs, kLanes<T>)),
+        blocks_(ceil_div(layer_.neurons, kRowBlock)) {
+    // A gated rule's terms are listed by neuron, so a few rows at a time will do. The others' are listed by point.
+    const int64_t rows = (gated() ? threads : blocks_) * kRowBlock;
+    sums_ = {arena.take<double>(rows * stride_), arena.take<Row>(rows)};
+  }
+
+  // Writes the layer's change if it has room for one, and otherwise adds `scale` times it to the weights.
+  void run(Team team, const Batch& batch, double scale) const {
+    const int64_t begin = team.begin(blocks_) * kRowBlock, end = min(team.end(blocks_) * kRowBlock, layer_.neurons);
+    const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? team.rank * kRowBlock : begin;
+    for (int64_t first = begin; first < end; first += span) {
+      const Sums sums{sums_.entries + row * stride_, sums_.rows + row, first};
+      const int64_t count = min(span, end - first);
+      std::fill_n(sums.rows, count, Row{0, false});
+      for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
+        const int64_t length = batch.length(cloud);
+        if (!length) continue;
+        const Cloud<T> input = input_of<T>(batch, number_, cloud);
+        if (gated()) add_nearest(sums, count, input, cloud, length);
+        else add_won(sums, count, input, cloud * batch.job.points, length);
+      }
+      for (int64_t k = first; k < first + count; ++k) finish(sums, k, scale);
+    }
+  }
+
+ private:
+  bool gated() const { return rule_.alpha == Coefficient::gate; }
+  T* row_of(void* matrix, int64_t k) const { return matrix ? static_cast<T*>(matrix) + k * layer_.inputs : nullptr; }
+
+  static NEAW_INLINE double coefficient(Coefficient kind, double y) {
+    return kind == Coefficient::value ? y : kind == Coefficient::one;
+  }
+
+  NEAW_INLINE void add(const Sums& sums, int64_t k, Cloud<T> input, int64_t point, double alpha, double gamma) const {
+    const int64_t row = k - sums.first, inputs = layer_.inputs;
+    double* __restrict entries = sums.entries + row * stride_;
+    if (!sums.rows[row].touched) {
+      std::fill_n(entries, stride_, 0);
+      sums.rows[row].touched = true;
+    }
+    if (input.index) {
+      entries[min<uint64_t>(input.index[point], inputs - 1)] += alpha * input.x[point];
+      sums.rows[row].decay += alpha * gamma;
+      return;
+    }
+    const T *x = input.x + point * inputs, *w = row_of(layer_.weight, k);
+    for (int64_t d = 0; d < inputs; ++d) entries[d] += alpha * (x[d] - gamma * w[d]);
+  }
+
+  NEAW_INLINE void add_nearest(const Sums& sums, int count, Cloud<T> input, int64_t cloud, int64_t length) const {
+    const double share = 1.0 / length, gates[3] = {rule_.a * share, 0, -rule_.b * share};
+    const double gamma = coefficient(rule_.gamma, 0);
+    for (int64_t k = sums.first, at = cloud * layer_.neurons + k; k < sums.first + count; ++k, ++at) {
+      double alpha;
+      if (layer_.gate) {
+        alpha = static_cast<const T*>(layer_.gate)[at] * share;
+      } else {
+        const int64_t wins = layer_.counts[at] * layer_.neurons;
+        alpha = gates[(wins >= length) + (wins > length)];
+      }
+      add(sums, k, input, min<uint64_t>(layer_.nearest[at], length - 1), alpha, gamma);
+    }
+  }
+
+  void add_won(const Sums& sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
+    constexpr int kRun = 256;
+    const int64_t* winner = layer_.winner + at;
+    const T* value = static_cast<const T*>(layer_.value) + at;
+    const double share = 1.0 / length;
+    for (int64_t first = 0; first < length; first += kRun) {
+      int32_t own[kRun + 1];  // listed first, since a branch on it would be a coin toss
+      int found = 0;
+      for (int64_t p = first; p < min(first + kRun, length); ++p) {
+        own[found] = p;
+        found += uint64_t(winner[p]) - sums.first < uint64_t(count);
+      }
+      for (int i = 0; i < found; ++i) {
+        const int32_t p = own[i];
+        add(sums, winner[p], input, p, coefficient(rule_.alpha, value[p]) * share, coefficient(rule_.gamma, value[p]));
+      }
+    }
+  }
+
+  NEAW_INLINE void finish(const Sums& sums, int64_t k, double scale) const {
+    const int64_t row = k - sums.first, inputs = layer_.inputs;
+    T *weight = row_of(layer_.weight, k), *change = row_of(layer_.change, k);
+    if (!sums.rows[row].touched) {
+      if (change) std::fill_n(change, inputs, 0);
+      return;
+    }
+    const double* entries = sums.entries + row * stride_;
+    const Vec<T> factor = splat(T(-sums.rows[row].decay));
+    const auto total = [=](int64_t d, Vec<T> w) { return fma(factor, w, load_narrowed<T>(entries + d)); };
+    if (!change) return commit(weight, row_of(layer_.residual, k), inputs, T(scale), total);
+    for (int64_t d = 0; d < inputs; d += kLanes<T>) {
+      store_some(change + d, total(d, load_some(weight + d, inputs - d)), inputs - d);
+    }
+  }
+
+  const Layer& layer_;
+  size_t number_;
+  Rule rule_;
+  int64_t stride_, blocks_;
+  Sums sums_;
+};
+
+}  // namespace neaw::NEAW_ISA

@@ -1,0 +1,131 @@
+// Runs a job: the forward pass, a check that the step is safe, and the change. Compiled once for each instruction set.
+#include <optional>
+
+#include "cpu/forward.h"
+#include "cpu/learn.h"
+
+namespace neaw::NEAW_ISA {
+namespace {
+
+// A step is known to be safe below this. Between here and kLimit, the caller checks the exact result.
+constexpr double kSafe = 0.99 * kLimit;
+
+// Waking a thread costs about as much as this many multiplications.
+constexpr double kWorkForThreads = 1e5;
+
+int threads_for(const Job& job, int64_t clouds) {
+  double work = 0;
+  for (const Layer& layer : job.layers) {
+    work += 16.0 * layer.neurons * layer.inputs + double(clouds) * job.points * (layer.neurons + 16) * layer.inputs;
+  }
+  return work < kWorkForThreads ? 1 : usable_threads(job.threads);
+}
+
+// Learning reads outputs that the caller may not have asked for.
+template <class T>
+void keep_outputs_for_learning(Job& job, int64_t clouds, Arena& arena) {
+  const bool gated = job.rule.alpha == Coefficient::gate;
+  for (Layer& layer : job.layers) {
+    if (!layer.winner && !(gated && &layer == &job.layers.back())) {
+      layer.winner = arena.take<int64_t>(clouds * job.points);
+      layer.value = arena.take<T>(clouds * job.points);
+    }
+    if (gated && !layer.counts) layer.counts = arena.take<int64_t>(clouds * layer.neurons);
+    if (gated && !layer.nearest) layer.nearest = arena.take<int64_t>(clouds * layer.neurons);
+  }
+}
+
+// The thread's share of an array of `size` entries, which may be null.
+template <class T>
+double magnitude_of_share(Team team, const void* array, int64_t size) {
+  return array ? magnitude(static_cast<const T*>(array) + team.begin(size), team.end(size) - team.begin(size)) : 0;
+}
+
+// Whether every input was in range and, in a step, no weight can leave it.
+template <class T>
+bool surely_safe(Team team, const Batch& batch, const Forward<T>& forward) {
+  const Job& job = batch.job;
+  double x = forward.extent(team, 0).x;
+  for (size_t l = 0; l < job.layers.size(); ++l) {
+    const Layer& layer = job.layers[l];
+    const Extent extent = forward.extent(team, l);
+    if (!(x < kSafe && extent.weight < kSafe)) return false;
+    if (job.task == Task::step) {
+      double alpha = job.rule.alpha == Coefficient::value ? extent.value : 1;
+      if (job.rule.alpha == Coefficient::gate) alpha = max(std::abs(job.rule.a), std::abs(job.rule.b));
+      if (layer.gate) alpha = magnitude_of_share<T>(Team{0, 1}, layer.gate, batch.size * layer.neurons);
+      const double gamma = job.rule.gamma == Coefficient::value ? extent.value : 1;
+      const double rate = wider(1 / kLimit, std::abs(layer.lr));  // the change must be finite at any rate
+      if (!(rate < kSafe && alpha < kSafe && extent.weight + rate * alpha * (x + gamma * extent.weight) < kSafe)) return false;
+    }
+    x = extent.value;
+  }
+  return batch.in_range();
+}
+
+// A residual is below its weight's last digit, so no real one comes near the margin that kSafe leaves.
+template <class T>
+bool residuals_small(Team team, const Job& job) {
+  for (const Layer& layer : job.layers) {
+    if (!(magnitude_of_share<T>(team, layer.residual, layer.neurons * layer.inputs) < (kLimit - kSafe) / 2)) return false;
+  }
+  return true;
+}
+
+// Layer::lr is already divided by the number of clouds.
+template <class T>
+bool apply_changes(const Job& job) {
+  std::atomic<bool> safe{true};
+  parallel(threads_for(job, 0), [&](Team team) {
+    for (size_t l = 0; job.check && l < job.layers.size(); ++l) {
+      const Layer& layer = job.layers[l];
+      const auto reach = [&](const void* array) { return magnitude_of_share<T>(team, array, layer.neurons * layer.inputs); };
+      if (!(reach(layer.weight) + std::abs(layer.lr) * reach(layer.change) + reach(layer.residual) < kSafe)) safe = false;
+    }
+    team.barrier();
+    for (size_t l = 0; safe && l < job.layers.size(); ++l) {
+      const Layer& layer = job.layers[l];
+      const int64_t first = team.begin(layer.neurons * layer.inputs), n = team.end(layer.neurons * layer.inputs) - first;
+      const auto share = [&](void* array) { return array ? static_cast<T*>(array) + first : nullptr; };
+      const T* change = share(layer.change);
+      commit(share(layer.weight), share(layer.residual), n, T(layer.lr),
+             [=](int64_t d, Vec<T>) { return load_some(change + d, n - d); });
+    }
+  });
+  return safe;
+}
+
+template <class T>
+bool run_as(Job job) {
+  if (job.task == Task::apply) return apply_changes<T>(job);
+  const int64_t total = job.batch_size ? job.order_size : job.clouds;
+  const int64_t clouds = job.batch_size ? min(job.batch_size, total) : total;
+  const int threads = threads_for(job, clouds);
+  Arena arena;
+  std::optional<Forward<T>> forward;
+  std::vector<Learner<T>> learners;
+  if (job.task == Task::step || job.task == Task::stack_delta) keep_outputs_for_learning<T>(job, clouds, arena);
+  if (job.task != Task::delta) forward.emplace(job, clouds, threads, arena);
+  for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l) learners.emplace_back(job, l, threads, arena);
+
+  std::atomic<bool> bad_residual{false}, declined{false};
+  parallel(threads, [&](Team team) {
+    if (job.check && !residuals_small<T>(team, job)) bad_residual = true;
+    for (int64_t first = 0;; team.barrier()) {
+      const Batch batch{job, first, min(clouds, total - first)};
+      if (forward) forward->run(team, batch);
+      // Every thread reaches the same verdict.
+      if (job.check && (bad_residual || !surely_safe(team, batch, *forward))) return void(declined = true);
+      const double share = 1.0 / max<int64_t>(1, batch.non_empty());
+      for (size_t l = 0; l < learners.size(); ++l) learners[l].run(team, batch, job.layers[l].lr * share);
+      if ((first += clouds) >= total) return;
+    }
+  });
+  return !declined;
+}
+
+}  // namespace
+
+bool run(const Job& job) { return job.is_double ? run_as<double>(job) : run_as<float>(job); }
+
+}  // namespace neaw::NEAW_ISA

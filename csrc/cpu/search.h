@@ -1,0 +1,85 @@
+// What the three searches (narrow, wide, one-hot) have in common.
+#pragma once
+
+#include <cstdint>
+
+#include "common/parallel.h"
+#include "common/simd.h"
+#include "cpu/arena.h"
+
+namespace neaw::NEAW_ISA {
+
+constexpr int kChunkBits = 12;
+constexpr int kChunk = 1 << kChunkBits;
+
+// Up to kChunk real points of one cloud, and where one layer's results for them go.
+template <class T>
+struct Chunk {
+  int size;
+  int64_t set;           // which of the per-cloud weights
+  const T* x;            // [size, D], or one-hot values
+  const int64_t* index;  // of one-hot input
+  int64_t* winner;
+  T* value;
+  T* winner_dist;  // may be null
+  // Null, or [K] rounded up to kNeuronPadding: each neuron's nearest point here, and a score that orders chunks.
+  int32_t* nearest;
+  double* score;
+};
+
+constexpr int kNeuronPadding = 64;
+constexpr int kRowBlock = 16;  // threads share out the weights' rows in these, alike when they read and when they write
+
+template <class T>
+struct Weights {
+  const T* data;  // [sets, K, D]
+  int64_t sets, neurons, inputs;
+
+  const T* row(int64_t set, int64_t neuron) const { return data + (set * neurons + neuron) * inputs; }
+};
+
+// Finds both minima of one layer, chunk by chunk, without ever holding the distances.
+template <class T>
+class Search {
+ public:
+  virtual ~Search() = default;
+  // Lays one set of weights out for `sweep`. Returns a bound on the magnitudes that this thread saw.
+  virtual double prepare(Team team, int64_t set) = 0;
+  virtual void sweep(int thread, const Chunk<T>& chunk) = 0;
+  // From a neuron to a point, which is x[0..D), or *x at `index`.
+  virtual T distance(int64_t set, int64_t neuron, const T* x, int64_t index) const = 0;
+};
+
+NEAW_INLINE int64_t clamp_index(int64_t index, int64_t size) { return max<int64_t>(0, min(index, size - 1)); }
+
+// Squared distances order as their bits do, and a CPU compares integers on more of its ports, beside the FMAs.
+// (One that rounded below zero sorts first, which is as good.) Before AVX-512 there is no 64-bit integer minimum.
+template <class T>
+using Key = std::conditional_t<sizeof(T) == 4, int32_t, T>;
+
+template <class T>
+NEAW_INLINE Vec<Key<T>> as_key(Vec<T> square) {
+  return bit_cast<Vec<Key<T>>>(square);
+}
+
+// In each lane, the least key so far and where it first appeared.
+template <class T, class K = Key<T>>
+struct Least {
+  Vec<K> key;
+  IVec<T> where;
+
+  static NEAW_INLINE Least none() { return {bit_cast<Vec<K>>(splat(kInfinity<T>)), IVec<T>{}}; }
+
+  NEAW_INLINE void offer(Vec<K> candidate, IVec<T> place) {
+    where = key > candidate ? place : where;
+    key = min(candidate, key);
+  }
+
+  // The least key of all lanes, and its lowest place, in every lane. Unchecked NaN can give any place.
+  NEAW_INLINE Least overall() const {
+    const Vec<K> least = min_across(key);
+    return {least, min_across(key == least ? where : splat(std::numeric_limits<Int<T>>::max()))};
+  }
+};
+
+}  // namespace neaw::NEAW_ISA

@@ -1,0 +1,142 @@
+"""The C++ kernels of csrc/cpu: this allocates their outputs, and describes the job to them."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+from neaw_kernels import native
+from neaw_kernels.backends.base import Backend
+from neaw_kernels.checks.values import LIMIT
+from neaw_kernels.native import address
+from neaw_kernels.rules import Rule
+from neaw_kernels.structures import Points, Update, WTAOutput, empty_output
+
+
+class Task(IntEnum):
+    """Mirrors `Task` in csrc/cpu/job.h."""
+
+    FORWARD = 0
+    DELTA = 1
+    STACK_DELTA = 2
+    STEP = 3
+    APPLY = 4
+
+
+LayerFields = tuple[float, ...]
+
+
+def _layer(
+    weight: Tensor,
+    residual: Tensor | None = None,
+    lr: float = 0.0,
+    gate: Tensor | None = None,
+    change: Tensor | None = None,
+    out: Sequence[Tensor | None] = (),
+) -> LayerFields:
+    """The members of `Layer` in csrc/cpu/job.h."""
+    outputs = map(address, out) if out else (0, 0, 0, 0, 0, 0)
+    return (*weight.shape[-2:], address(weight), address(residual), lr, address(gate), address(change), *outputs)
+
+
+def _learning(update: Update) -> list[tuple[Tensor, Tensor | None, float]]:
+    """Each layer's weight, residual and rate."""
+    layers = len(update.weights)
+    rates = update.lr.tolist() if update.lr.ndim else [update.lr.item()] * layers
+    residuals: Sequence[Tensor | None] = update.residuals or [None] * layers
+    return list(zip(update.weights, residuals, rates, strict=True))
+
+
+def instruction_sets() -> list[str]:
+    """Those that this CPU runs, fastest first."""
+    return list(native.load("_neaw_cpu").instruction_sets)
+
+
+def threads() -> int:
+    """torch's thread count; but 1 in a forked child, and in a build without OpenMP."""
+    return int(native.load("_neaw_cpu").usable_threads(torch.get_num_threads()))
+
+
+class CpuBackend(Backend):
+    def __init__(self, instruction_set: str | None = None) -> None:
+        available = instruction_sets()
+        if instruction_set not in (None, *available):
+            raise ValueError(f"this CPU runs the instruction sets {', '.join(available)}, not {instruction_set!r}")
+        self._isa = available.index(instruction_set) if instruction_set else 0
+        self._native = native.load("_neaw_cpu").run
+
+    def _run(
+        self,
+        task: Task,
+        points: Points,
+        layers: list[LayerFields],
+        check: bool,
+        rule: Rule | None = None,
+        features: Tensor | None = None,
+        schedule: tuple[int, int, int] = (0, 0, 0),
+        per_cloud: bool = False,
+    ) -> bool:
+        x, index, lengths, _ = points
+        data = (*x.shape[:2], address(x), index is not None, address(index), address(lengths))
+        options = (x.dtype is torch.float64, check, per_cloud, torch.get_num_threads())
+        return self._native(self._isa, task, *options, data, schedule, layers, address(features), rule or (0, 0, 0, 0))
+
+    def assign(self, points: Points, weight: Tensor) -> WTAOutput:
+        out = self.fused_assign(points, weight, check=False)
+        assert out is not None, "only a checked job is declined"
+        return out
+
+    def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
+        change = weight.new_empty(weight.shape)
+        self._run(Task.DELTA, points, [_layer(weight, gate=gate, change=change, out=out)], False, rule)
+        return change
+
+    def fused_assign(self, points: Points, weight: Tensor, check: bool) -> WTAOutput | None:
+        out = empty_output(points.x, weight.shape[-2], points.x.dtype)
+        layers = [_layer(weight, out=out)]
+        return out if self._run(Task.FORWARD, points, layers, check, per_cloud=weight.ndim == 3) else None
+
+    def fused_step(
+        self, points: Points, update: Update, rule: Rule, gate: Tensor | None, check: bool
+    ) -> WTAOutput | None:
+        out = empty_output(points.x, update.weights[0].shape[0], points.x.dtype)
+        layers = [_layer(*_learning(update)[0], gate=gate, out=out)]
+        return out if self._run(Task.STEP, points, layers, check, rule) else None
+
+    def fused_encode(self, points: Points, weights: Sequence[Tensor], check: bool) -> Tensor | None:
+        features = points.x.new_empty((points.x.shape[0], weights[-1].shape[0]))
+        layers = [_layer(weight) for weight in weights]
+        return features if self._run(Task.FORWARD, points, layers, check, features=features) else None
+
+    def fused_stack_delta(
+        self, points: Points, weights: Sequence[Tensor], rule: Rule, check: bool
+    ) -> tuple[list[Tensor], list[Tensor]] | None:
+        changes = [weight.new_empty(weight.shape) for weight in weights]
+        counts = [weight.new_empty((points.x.shape[0], weight.shape[0]), dtype=torch.int64) for weight in weights]
+        layers = [
+            _layer(weight, change=change, out=(None, None, None, wins, None, None))
+            for weight, change, wins in zip(weights, changes, counts, strict=True)
+        ]
+        return (changes, counts) if self._run(Task.STACK_DELTA, points, layers, check, rule) else None
+
+    def fused_stack_step(self, points: Points, update: Update, rule: Rule, check: bool) -> Tensor | None:
+        features = points.x.new_empty((points.x.shape[0], update.weights[-1].shape[0]))
+        layers = [_layer(*layer) for layer in _learning(update)]
+        return features if self._run(Task.STEP, points, layers, check, rule, features) else None
+
+    def fused_steps(
+        self, data: Points, order: Tensor, batch_size: int, update: Update, rule: Rule, check: bool
+    ) -> bool:
+        layers = [_layer(*layer) for layer in _learning(update)]
+        return self._run(Task.STEP, data, layers, check, rule, schedule=(address(order), len(order), batch_size))
+
+    def fused_apply(self, update: Update, changes: Sequence[Tensor], clouds: Tensor, check: bool) -> bool:
+        count, learning = clouds.item(), _learning(update)
+        if check and not all(abs(number) <= LIMIT for number in (count, *(rate for _, _, rate in learning))):
+            return False
+        layers = [
+            _layer(weight.view(1, -1), residual, rate / max(count, 1), change=change)
+            for (weight, residual, rate), change in zip(learning, changes, strict=True)
+        ]
+        return self._run(Task.APPLY, Points(changes[0].new_empty((0, 0)), None, None), layers, check)
