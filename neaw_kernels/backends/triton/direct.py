@@ -3,9 +3,10 @@
 Ragged tiles repeat the last point or neuron. A repeat ties with its original, so no score needs a mask.
 """
 
+import triton
 import triton.language as tl
 
-from neaw_kernels.backends.triton.keys import least, offer_points, pack
+from neaw_kernels.backends.triton.keys import ceilings, least, offer_points, pack
 from neaw_kernels.backends.triton.launch import kernel, span
 from neaw_kernels.backends.triton.pieces import block, cloud_size, column_of, report, reset, share_of_sweep, too_large
 
@@ -17,12 +18,13 @@ def prepare_direct(
     norms: tl.tensor,
     parts: tl.tensor,
     winner: tl.tensor,
-    nearest: tl.tensor,
+    slots: tl.tensor,
     counts: tl.tensor,
     features: tl.tensor,
     fault: tl.tensor,
     point_total: tl.int64,
     neuron_total: tl.int64,
+    slot_total: tl.int64,
     rows: tl.int64,
     K: tl.int32,
     padded: tl.int32,
@@ -35,7 +37,7 @@ def prepare_direct(
     For one-hot input, also sum each neuron's squares in float64: into `norms`, and as two `parts`, the largest square
     and the rest. From those, the sum of all squares but one follows without cancellation.
     """
-    reset(winner, nearest, counts, features, point_total, neuron_total)
+    reset(winner, slots, counts, features, point_total, neuron_total, slot_total)
     if tl.program_id(0).to(tl.int64) * BLOCK_K < rows:
         row = block(tl.program_id(0), BLOCK_K)
         inside = row < rows
@@ -64,6 +66,16 @@ def prepare_direct(
             tl.store(parts + 2 * row + 1, rest, mask=inside)
 
 
+@triton.jit
+def _squared_distances(coordinates: tl.tuple, w: tl.tensor, padded: tl.tensor, D: tl.constexpr) -> tl.tensor:
+    gap = coordinates[0] - tl.load(w)
+    total = gap * gap
+    for d in tl.static_range(1, D):
+        gap = coordinates[d] - tl.load(w + d * padded)
+        total = tl.fma(gap, gap, total)
+    return total
+
+
 @kernel
 def sweep_direct(
     x: tl.tensor,
@@ -72,9 +84,8 @@ def sweep_direct(
     table: tl.tensor,
     norms: tl.tensor,
     winner: tl.tensor,
-    nearest: tl.tensor,
+    slots: tl.tensor,
     N: tl.int32,
-    K: tl.int32,
     point_tiles: tl.int32,
     neuron_tiles: tl.int32,
     per_program: tl.int32,
@@ -85,10 +96,11 @@ def sweep_direct(
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:
-    """Offer each pair to its point's key in `winner` and to its neuron's key in `nearest`.
+    """Offer each pair to its point's key in `winner` and to its neuron's key in `slots`.
 
     Dense scores are sums of squared differences. A one-hot pair's is `s^2 - 2 s W[k, j] + |w_k|^2`, and each minimum
     leaves out the term that its candidates share, which would only round their differences away.
+    The sweep notes only the tile of a point's winner, and scores that tile again at the end.
     """
     cloud, tile, first, last = share_of_sweep(point_tiles, neuron_tiles, per_program)
     size = cloud_size(lengths, cloud, N)
@@ -107,23 +119,28 @@ def sweep_direct(
             columns = table + column_of(tl.load(index + row), D)[None, :] * padded
         best = tl.full((BLOCK_N,), float("inf"), x.dtype.element_ty)
         choice = tl.full((BLOCK_N,), 0, tl.int32)
+        within = tl.arange(0, BLOCK_K)
         for step in span(first, last, 1):
-            neuron = step * BLOCK_K + tl.arange(0, BLOCK_K)
+            neuron = step * BLOCK_K + within
+            if slots is not None:
+                ceiling = ceilings(slots + cloud * padded + neuron, point_mask, best.dtype, index is not None)
             if index is None:
-                gap = coordinates[0] - tl.load(table + neuron)[:, None]
-                by_point = gap * gap
-                for d in tl.static_range(1, D):
-                    gap = coordinates[d] - tl.load(table + d * padded + neuron)[:, None]
-                    by_point = tl.fma(gap, gap, by_point)
+                by_point = _squared_distances(coordinates, table + neuron[:, None], padded, D)
                 by_neuron = by_point
             else:
                 w = tl.load(columns + neuron[:, None])
                 by_point = tl.fma(-2 * s, w, tl.load(norms + group * padded + neuron)[:, None])
                 by_neuron = s * tl.fma(w, tl.full((1, 1), -2, w.dtype), s)
-            score, where = least(by_point, tl.arange(0, BLOCK_K), 0)
-            choice = tl.where(score < best, step * BLOCK_K + where, choice)
+            score = tl.min(by_point, 0)
+            choice = tl.where(score < best, step, choice)
             best = tl.minimum(best, score)
-            if nearest is not None:
-                offer_points(nearest + cloud * K + tl.minimum(neuron, K - 1), by_neuron, point, point_mask, 1)
+            if slots is not None:
+                offer_points(slots + cloud * padded + neuron, ceiling, by_neuron, point, point_mask, 1, index is not None)
+        rivals = choice[None, :] * BLOCK_K + within[:, None]
+        if index is None:
+            scores = _squared_distances(coordinates, table + rivals, padded, D)
+        else:
+            scores = tl.fma(-2 * s, tl.load(columns + rivals), tl.load(norms + group * padded + rivals))
+        choice = choice * BLOCK_K + tl.minimum(least(scores, within, 0)[1], BLOCK_K - 1)
         real = tile * BLOCK_N + tl.arange(0, BLOCK_N) < size
         tl.atomic_min(winner + row, pack(best, choice, neuron_mask), mask=real, sem="relaxed")

@@ -58,6 +58,7 @@ def finish(
     lengths: tl.tensor,
     weight: tl.tensor,
     parts: tl.tensor,
+    slots: tl.tensor,
     winner: tl.tensor,
     value: tl.tensor,
     winner_dist: tl.tensor,
@@ -103,17 +104,17 @@ def finish(
             slots = features.to(tl.pointer_type(bits)) + cloud * K + neuron
             tl.atomic_max(slots, y.to(bits, bitcast=True), mask=real & (y > 0), sem="relaxed")
     elif nearest is not None:
-        slot = block(tl.program_id(0) - point_programs, BLOCK)
-        inside = slot < neuron_total
-        cloud = tl.minimum(slot, neuron_total - 1) // K
+        entry = block(tl.program_id(0) - point_programs, BLOCK)
+        inside = entry < neuron_total
+        cloud = tl.minimum(entry, neuron_total - 1) // K
         size = cloud_size(lengths, cloud, N)
         real = inside & (size > 0)
-        point = unpack_index(tl.load(nearest + slot, mask=real, other=0), point_mask, size)
-        tl.store(nearest + slot, point, mask=inside)
+        neuron = entry - cloud * K
+        point = unpack_index(tl.load(slots + cloud * padded + neuron, mask=real, other=0), point_mask, size)
+        tl.store(nearest + entry, point, mask=inside)
         if nearest_dist is not None:
             group = cloud * per_cloud
-            neuron = slot - cloud * K
             w_rows = weight + (group * K + neuron) * D
             row = cloud * N + point
             _, distance = _pairs(x, index, row, w_rows, parts, group * padded + neuron, real, fault, D, BLOCK_D)
-            tl.store(nearest_dist + slot, tl.where(real, distance, float("inf")), mask=inside)
+            tl.store(nearest_dist + entry, tl.where(real, distance, float("inf")), mask=inside)

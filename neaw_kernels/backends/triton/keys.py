@@ -7,7 +7,7 @@ whole; a float64 score gives up as many of its last bits as the index needs.
 import triton
 import triton.language as tl
 
-EMPTY = tl.constexpr(2**63 - 1)  # its score reads as NaN
+EMPTY = tl.constexpr(0x7F7F_FFFF_FFFF_FFFF)  # a huge, finite score in either dtype
 NOBODY = tl.constexpr(2**31 - 1)
 
 
@@ -18,8 +18,8 @@ def index_mask(size: int, double: bool) -> int:
 
 @triton.jit
 def _ordered(bits: tl.tensor) -> tl.tensor:
-    """Sign and magnitude to two's complement, and back. Both zeros become 0."""
-    magnitude = bits & (EMPTY if bits.dtype == tl.int64 else NOBODY)
+    """Sign and magnitude to two's complement. Both zeros become 0."""
+    magnitude = bits & (2**63 - 1 if bits.dtype == tl.int64 else 2**31 - 1)
     return tl.where(bits < 0, -magnitude, magnitude)
 
 
@@ -39,10 +39,16 @@ def unpack_index(key: tl.tensor, mask: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _ceiling(key: tl.tensor, mask: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
-    """The largest score that could still beat the key."""
-    bits = key | mask if dtype == tl.float64 else (key >> 32).to(tl.int32)
-    return tl.where(bits < 0, (-EMPTY - 1 if dtype == tl.float64 else -NOBODY - 1) - bits, bits).to(dtype, bitcast=True)
+def ceilings(slots: tl.tensor, mask: tl.tensor, dtype: tl.constexpr, SIGNED: tl.constexpr) -> tl.tensor:
+    """The largest scores that could still beat these keys. Keys only fall, so a stale read is merely too high."""
+    if dtype == tl.float64:
+        bits = tl.load(slots, cache_modifier=".cg") | mask
+    else:
+        bits = tl.load(slots.to(tl.pointer_type(tl.int32)) + 1, cache_modifier=".cg")
+    ceiling = bits.to(dtype, bitcast=True)
+    if SIGNED:
+        ceiling = tl.where(bits < 0, -(-bits).to(dtype, bitcast=True), ceiling)
+    return ceiling
 
 
 @triton.jit
@@ -53,14 +59,20 @@ def least(score: tl.tensor, index: tl.tensor, axis: tl.constexpr) -> tuple[tl.te
 
 
 @triton.jit
-def offer_points(slots: tl.tensor, score: tl.tensor, point: tl.tensor, mask: tl.tensor, axis: tl.constexpr) -> None:
+def offer_points(
+    slots: tl.tensor,
+    ceiling: tl.tensor,
+    score: tl.tensor,
+    point: tl.tensor,
+    mask: tl.tensor,
+    axis: tl.constexpr,
+    SIGNED: tl.constexpr,
+) -> None:
     """Lower each neuron's key to its nearest point in this tile, whose `axis` runs over the points.
 
-    Late in a large cloud few tiles improve on any key, and the others skip the reduction. Keys only fall, so a stale
-    read skips nothing that matters. The vote is a reduction over the whole program, so all its threads branch alike.
+    Late in a large cloud few tiles improve on any key, and the others skip the reduction. The vote on that is itself
+    a reduction over the whole program, so all its threads branch alike, whatever each of them read.
     """
-    ceiling = _ceiling(tl.load(slots, cache_modifier=".cg"), mask, score.dtype)
-    beaten = tl.min(tl.min((score > tl.expand_dims(ceiling, axis)).to(tl.int32), 1 - axis), 0)
-    if beaten == 0:
-        best, where = least(score, point, axis)
-        tl.atomic_min(slots, pack(best, where, mask), mask=~(best > ceiling), sem="relaxed")
+    if tl.min(tl.min(score - tl.expand_dims(ceiling, axis), 1 - axis), 0) <= 0:
+        best, where = least(score if SIGNED else tl.maximum(score, 0), point, axis)
+        tl.atomic_min(slots, pack(best, where, mask), mask=best <= ceiling, sem="relaxed")

@@ -50,9 +50,10 @@ def assign(points: Points, weight: Tensor, out: Outputs, fault: Tensor) -> None:
     sweepers = B * point_tiles * cdiv(neuron_tiles, per_program)
     padded, groups = neuron_tiles * sweep.neurons, B if per_cloud else 1
     rows, masks = groups * padded, (index_mask(N, double), index_mask(K, double))
-    resetting = (out.winner, out.nearest, out.counts, out.features, fault, B * N, B * K)
-    resetters = cdiv(B * max(N, K), tiles.CLEARED)
-    sweeping = (out.winner, out.nearest, N, K, point_tiles, neuron_tiles, per_program, per_cloud, *masks, D)
+    slots = None if out.nearest is None else out.nearest.new_empty(B * padded)
+    resetting = (out.winner, slots, out.counts, out.features, fault, B * N, B * K, B * padded)
+    resetters = cdiv(B * max(N, padded), tiles.CLEARED)
+    sweeping = (out.winner, slots, N, point_tiles, neuron_tiles, per_program, per_cloud, *masks, D)
     options = {"num_warps": sweep.warps, "num_stages": sweep.stages}
 
     parts = None
@@ -77,7 +78,7 @@ def assign(points: Points, weight: Tensor, out: Outputs, fault: Tensor) -> None:
     tile = tiles.rows(gpu, D if index is None else 1)
     by_point, by_neuron = cdiv(B * N, tile.rows), 0 if out.nearest is None else cdiv(B * K, tile.rows)
     finishing = (B * N, B * K, by_point, N, K, padded, per_cloud, *masks, D, *tile)
-    launch(finish, by_point + by_neuron, x, index, lengths, weight, parts, *out, fault, *finishing)
+    launch(finish, by_point + by_neuron, x, index, lengths, weight, parts, slots, *out, fault, *finishing)
 
 
 def change(

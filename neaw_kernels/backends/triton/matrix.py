@@ -12,7 +12,7 @@ Ragged tiles repeat the last point or neuron. A repeat ties with its original, s
 import triton
 import triton.language as tl
 
-from neaw_kernels.backends.triton.keys import least, offer_points, pack
+from neaw_kernels.backends.triton.keys import ceilings, least, offer_points, pack
 from neaw_kernels.backends.triton.launch import kernel, span
 from neaw_kernels.backends.triton.pieces import block, cloud_size, report, reset, share_of_sweep, too_large
 
@@ -67,12 +67,13 @@ def prepare_matrix(
     norms: tl.tensor,
     factors: tl.tensor,
     winner: tl.tensor,
-    nearest: tl.tensor,
+    slots: tl.tensor,
     counts: tl.tensor,
     features: tl.tensor,
     fault: tl.tensor,
     point_total: tl.int64,
     neuron_total: tl.int64,
+    slot_total: tl.int64,
     K: tl.int32,
     group_tiles: tl.int32,
     all_tiles: tl.int32,
@@ -82,7 +83,7 @@ def prepare_matrix(
     BLOCK_D: tl.constexpr,
 ) -> None:
     """Centre and split the weights into rows of `WIDTH`, and reset the outputs. Without `low`, only centre them."""
-    reset(winner, nearest, counts, features, point_total, neuron_total)
+    reset(winner, slots, counts, features, point_total, neuron_total, slot_total)
     if tl.program_id(0) < all_tiles:
         group = (tl.program_id(0) // group_tiles).to(tl.int64)
         rows = weight + (group * K + tl.minimum(block(tl.program_id(0) % group_tiles, BLOCK_K), K - 1)) * D
@@ -114,9 +115,8 @@ def sweep_matrix(
     norms: tl.tensor,
     factors: tl.tensor,
     winner: tl.tensor,
-    nearest: tl.tensor,
+    slots: tl.tensor,
     N: tl.int32,
-    K: tl.int32,
     point_tiles: tl.int32,
     neuron_tiles: tl.int32,
     per_program: tl.int32,
@@ -129,7 +129,7 @@ def sweep_matrix(
     BLOCK_K: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ) -> None:
-    """Offer each pair to its point's key in `winner` and to its neuron's key in `nearest`."""
+    """Offer each pair to its point's key in `winner` and to its neuron's key in `slots`."""
     cloud, tile, first, last = share_of_sweep(point_tiles, neuron_tiles, per_program)
     size = cloud_size(lengths, cloud, N)
     if tile * BLOCK_N < size:
@@ -147,13 +147,19 @@ def sweep_matrix(
             origin = (group * neuron_tiles + step) * BLOCK_K
             place = origin * WIDTH + within
             prepared = origin + tl.arange(0, BLOCK_K)
+            neuron_slots = (cloud * neuron_tiles + step) * BLOCK_K + tl.arange(0, BLOCK_K)
+            # These loads come first, so that they arrive while the products run.
+            w_norm = tl.load(norms + prepared)[None, :]
+            if slots is not None:
+                ceiling = ceilings(slots + neuron_slots, point_mask, best.dtype, False)
             if low is None:
                 dots = tl.full((BLOCK_N, BLOCK_K), 0, tl.float64)
                 for start in range(0, D, BLOCK_D):
                     slab = _centred(rows, centre, start, D, BLOCK_D)
                     dots = tl.dot(slab, tl.load(high + place + start), dots, "ieee", out_dtype=tl.float64)
-                cross = -2 * dots
+                by_point = w_norm - 2 * dots
             else:
+                factor = tl.load(factors + prepared)[None, :]
                 if WIDTH == BLOCK_D:
                     dots = _products(x_high, x_low, high, low, place) * inverse[:, None]
                 else:
@@ -161,15 +167,11 @@ def sweep_matrix(
                     for start in range(0, D, BLOCK_D):
                         slab_high, slab_low = _halves(_centred(rows, centre, start, D, BLOCK_D), scale)
                         dots = tl.fma(_products(slab_high, slab_low, high, low, place + start), inverse[:, None], dots)
-                factor = tl.load(factors + prepared)[None, :]
-            w_norm = tl.load(norms + prepared)[None, :]
-            by_point = cross + w_norm if low is None else tl.fma(dots, factor, w_norm)
+                by_point = tl.fma(dots, factor, w_norm)
             score, where = least(by_point, tl.arange(0, BLOCK_K), 1)
             choice = tl.where(score < best, step * BLOCK_K + where, choice)
             best = tl.minimum(best, score)
-            if nearest is not None:
-                by_neuron = cross + x_norm[:, None] if low is None else tl.fma(dots, factor, x_norm[:, None])
-                neuron = tl.minimum(step * BLOCK_K + tl.arange(0, BLOCK_K), K - 1)
-                offer_points(nearest + cloud * K + neuron, by_neuron, point, point_mask, 0)
+            if slots is not None:
+                offer_points(slots + neuron_slots, ceiling, by_point + x_norm[:, None], point, point_mask, 0, False)
         real = tile * BLOCK_N + tl.arange(0, BLOCK_N) < size
         tl.atomic_min(winner + cloud * N + point, pack(best, choice, neuron_mask), mask=real, sem="relaxed")

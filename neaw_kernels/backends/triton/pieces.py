@@ -45,17 +45,18 @@ def report(fault: tl.tensor, bad: tl.tensor) -> None:
 @triton.jit
 def reset(
     winner: tl.tensor,
-    nearest: tl.tensor,
+    slots: tl.tensor,
     counts: tl.tensor,
     features: tl.tensor,
     point_total: tl.tensor,
     neuron_total: tl.tensor,
+    slot_total: tl.tensor,
 ) -> None:
     """This program's part of all that a layer fills by atomics."""
     place = block(tl.program_id(0), CLEARED)
     tl.store(winner + place, EMPTY, mask=place < point_total)
-    if nearest is not None:
-        tl.store(nearest + place, EMPTY, mask=place < neuron_total)
+    if slots is not None:
+        tl.store(slots + place, EMPTY, mask=place < slot_total)
     if counts is not None:
         tl.store(counts + place, 0, mask=place < neuron_total)
     if features is not None:

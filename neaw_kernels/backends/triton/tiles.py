@@ -68,8 +68,8 @@ def matrix(gpu: Gpu, inputs: int, double: bool) -> Sweep:
     if gpu.shared_bytes <= 64 * 1024:
         return Sweep(32, 32, _width(inputs, 16, 32), 4)
     if inputs > 128 or (inputs > 64 and gpu.shared_bytes < 160 * 1024):
-        return Sweep(128, 64, 32, 8, 2)
-    return Sweep(128, 64, _width(inputs, 16, 128), 8, 2)
+        return Sweep(128, 64, 32, 8, 3)
+    return Sweep(128, 64, _width(inputs, 16, 128), 8, 3)
 
 
 def rows(gpu: Gpu, inputs: int, entries: int = 2048) -> Rows:
