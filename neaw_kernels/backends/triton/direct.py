@@ -6,7 +6,7 @@ Ragged tiles repeat the last point or neuron. A repeat ties with its original, s
 import triton
 import triton.language as tl
 
-from neaw_kernels.backends.triton.keys import ceilings, least, offer_points, pack
+from neaw_kernels.backends.triton.keys import NOBODY, ceilings, least, offer_points, pack
 from neaw_kernels.backends.triton.launch import kernel, span
 from neaw_kernels.backends.triton.pieces import block, cloud_size, column_of, report, reset, share_of_sweep, too_large
 
@@ -119,9 +119,8 @@ def sweep_direct(
             columns = table + column_of(tl.load(index + row), D)[None, :] * padded
         best = tl.full((BLOCK_N,), float("inf"), x.dtype.element_ty)
         choice = tl.full((BLOCK_N,), 0, tl.int32)
-        within = tl.arange(0, BLOCK_K)
         for step in span(first, last, 1):
-            neuron = step * BLOCK_K + within
+            neuron = step * BLOCK_K + tl.arange(0, BLOCK_K)
             if slots is not None:
                 ceiling = ceilings(slots + cloud * padded + neuron, point_mask, best.dtype, index is not None)
             if index is None:
@@ -136,11 +135,14 @@ def sweep_direct(
             best = tl.minimum(best, score)
             if slots is not None:
                 offer_points(slots + cloud * padded + neuron, ceiling, by_neuron, point, point_mask, 1, index is not None)
-        rivals = choice[None, :] * BLOCK_K + within[:, None]
-        if index is None:
-            scores = _squared_distances(coordinates, table + rivals, padded, D)
-        else:
-            scores = tl.fma(-2 * s, tl.load(columns + rivals), tl.load(norms + group * padded + rivals))
-        choice = choice * BLOCK_K + tl.minimum(least(scores, within, 0)[1], BLOCK_K - 1)
+        origin = choice * BLOCK_K
+        choice = origin + BLOCK_K - 1
+        for start in range(0, BLOCK_K, BLOCK_K // 4):  # a quarter at a time, to save registers
+            rivals = origin[None, :] + start + tl.arange(0, BLOCK_K // 4)[:, None]
+            if index is None:
+                scores = _squared_distances(coordinates, table + rivals, padded, D)
+            else:
+                scores = tl.fma(-2 * s, tl.load(columns + rivals), tl.load(norms + group * padded + rivals))
+            choice = tl.minimum(choice, tl.min(tl.where(scores == best[None, :], rivals, NOBODY), 0))
         real = tile * BLOCK_N + tl.arange(0, BLOCK_N) < size
         tl.atomic_min(winner + row, pack(best, choice, neuron_mask), mask=real, sem="relaxed")

@@ -101,8 +101,8 @@ def finish(
             tl.atomic_add(counts + cloud * K + neuron, 1, mask=real, sem="relaxed")
         if features is not None:  # positive floats order as their bits do
             bits: tl.constexpr = tl.int64 if y.dtype == tl.float64 else tl.int32
-            slots = features.to(tl.pointer_type(bits)) + cloud * K + neuron
-            tl.atomic_max(slots, y.to(bits, bitcast=True), mask=real & (y > 0), sem="relaxed")
+            peaks = features.to(tl.pointer_type(bits)) + cloud * K + neuron
+            tl.atomic_max(peaks, y.to(bits, bitcast=True), mask=real & (y > 0), sem="relaxed")
     elif nearest is not None:
         entry = block(tl.program_id(0) - point_programs, BLOCK)
         inside = entry < neuron_total

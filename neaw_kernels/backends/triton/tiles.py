@@ -65,11 +65,11 @@ def matrix(gpu: Gpu, inputs: int, double: bool) -> Sweep:
         return Sweep(512, 128, _width(inputs, 16, 128), 1)
     if double:
         return Sweep(64, 32, _width(inputs, 16, 32), 4, 2)
-    if gpu.shared_bytes <= 64 * 1024:
-        return Sweep(32, 32, _width(inputs, 16, 32), 4)
-    if inputs > 128 or (inputs > 64 and gpu.shared_bytes < 160 * 1024):
-        return Sweep(128, 64, 32, 8, 3)
-    return Sweep(128, 64, _width(inputs, 16, 128), 8, 3)
+    if gpu.shared_bytes <= 64 * 1024:  # Turing, whose matrix units Triton does not use
+        return Sweep(32, 32, 16, 8)
+    neurons = 64 if gpu.shared_bytes > 200 * 1024 else 32  # only Hopper and later have the room, in registers too
+    resident = inputs <= (128 if gpu.shared_bytes > 128 * 1024 else 64)
+    return Sweep(128, neurons, _width(inputs, 16, 128) if resident else 32, 8, 3)
 
 
 def rows(gpu: Gpu, inputs: int, entries: int = 2048) -> Rows:
