@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from neaw_kernels.checks import arguments
-from neaw_kernels.structures import empty_output
+from neaw_kernels.structures import empty_output, swap_order
 
 
 def wta(
@@ -14,7 +14,7 @@ def wta(
 ) -> tuple[Tensor, ...]:
     points = arguments.points(x, index, lengths, [weight], per_cloud=True)
     out = empty_output(points.x, weight.shape[-2], points.x.dtype)
-    return tuple(tensor if points.batched else tensor.new_empty(tensor.shape[1:]) for tensor in out)
+    return tuple(tensor if points.batched else tensor.new_empty(tensor.shape[1:]) for tensor in swap_order(out))
 
 
 def wta_step(x: Tensor, weight: Tensor, lr: Tensor, *rest: Any) -> tuple[Tensor, ...]:

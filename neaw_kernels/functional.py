@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from neaw_kernels import ops  # noqa: F401  (registers the ops)
-from neaw_kernels.structures import OneHot, WTAOutput
+from neaw_kernels.structures import OneHot, WTAOutput, swap_order
 
 Lengths = Tensor | Sequence[int] | None
 Rate = float | Tensor | Sequence[float | Tensor]
@@ -46,7 +46,7 @@ def wta(
     `weight` may also be `[B, K, D]`, a set for each cloud. The values and distances carry gradients.
     """
     x, index, lengths = _input(x, lengths)
-    return WTAOutput(*torch.ops.neaw.wta.default(x, weight, index, lengths, backend, check_finite))
+    return WTAOutput(*swap_order(torch.ops.neaw.wta.default(x, weight, index, lengths, backend, check_finite)))
 
 
 def wta_step(
@@ -68,11 +68,10 @@ def wta_step(
     `gate [B, K]` replaces NeAW's. `residual`, zeros like `weight` at first, keeps what rounding would lose.
     """
     x, index, lengths = _input(x, lengths)
-    return WTAOutput(
-        *torch.ops.neaw.wta_step.default(
-            x, weight.detach(), _rate(lr), index, lengths, rule, a, b, gate, residual, backend, check_finite
-        )
+    outputs = torch.ops.neaw.wta_step.default(
+        x, weight.detach(), _rate(lr), index, lengths, rule, a, b, gate, residual, backend, check_finite
     )
+    return WTAOutput(*swap_order(outputs))
 
 
 def wta_delta(
@@ -91,7 +90,7 @@ def wta_delta(
     """The change that `rule` makes of `out = wta(x, weight)`, summed over the clouds, and how many are non-empty."""
     x, index, lengths = _input(x, lengths)
     return torch.ops.neaw.wta_delta.default(
-        x, weight, list(out), index, lengths, rule, a, b, gate, backend, check_finite
+        x, weight, list(swap_order(out)), index, lengths, rule, a, b, gate, backend, check_finite
     )
 
 

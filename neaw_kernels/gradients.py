@@ -7,7 +7,7 @@ from torch import Tensor
 
 from neaw_kernels.checks import arguments
 from neaw_kernels.registry import op
-from neaw_kernels.structures import WTAOutput, widest_float
+from neaw_kernels.structures import WTAOutput, swap_order, widest_float
 
 
 class _Snapshot(torch.autograd.Function):
@@ -87,7 +87,7 @@ class _WTA(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         x, weight, index, *saved = ctx.saved_tensors
-        out, grad = WTAOutput(*saved), WTAOutput(*grads)
+        out, grad = WTAOutput(*swap_order(saved)), WTAOutput(*swap_order(grads))
         (clouds, size), neurons, dtype = out.winner.shape, weight.shape[-2], out.value.dtype
         real = out.winner >= 0
         rows = torch.where(real if index is not None else real[..., None], x, 0).flatten(0, 1).to(dtype)
@@ -139,10 +139,10 @@ def stack_encode(
     x = x.to(arguments.points(x, index, lengths, weights).x.dtype)
     for layer, weight in enumerate(weights):
         try:
-            index, x, *_ = torch.ops.neaw.wta(x, weight, index, lengths, backend, check_finite)
+            x, index, *_ = torch.ops.neaw.wta(x, weight, index, lengths, backend, check_finite)
         except ValueError as error:
             raise ValueError(f"at weights[{layer}]: {error}") from None
-    assert index is not None
+    assert index is not None  # a stack has a layer
     # Each feature is the value of the lowest point that reaches it. Slot N holds a 0 for neurons that have none.
     size, winner, shape = x.shape[-1], index.clamp(min=0), (*x.shape[:-1], weights[-1].shape[0])
     largest = x.new_zeros(shape).scatter_reduce(-1, winner, x.detach(), "amax")

@@ -10,12 +10,12 @@ from neaw_kernels import engine, fakes, gradients
 from neaw_kernels.backends import choose
 from neaw_kernels.checks import arguments
 from neaw_kernels.registry import op
-from neaw_kernels.structures import Points, WTAOutput
+from neaw_kernels.structures import Points, WTAOutput, swap_order
 
 _INPUT = "Tensor? index=None, Tensor? lengths=None"
 _RULE = 'str rule="neaw", float a=1.0, float b=1.0'
 _OPTIONS = 'str backend="auto", bool check_finite=True'
-_OUTPUT = f"({', '.join(f'Tensor {field}' for field in WTAOutput._fields)})"
+_OUTPUT = f"({', '.join(f'Tensor {field}' for field in swap_order(WTAOutput._fields))})"
 
 
 def _as_called(points: Points, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -32,7 +32,7 @@ def wta(
     check_finite: bool = True,
 ) -> tuple[Tensor, ...]:
     points = arguments.points(x, index, lengths, [weight], per_cloud=True)
-    return _as_called(points, *engine.assign(choose(backend, x.device), points, weight, check_finite))
+    return _as_called(points, *swap_order(engine.assign(choose(backend, x.device), points, weight, check_finite)))
 
 
 @op(
@@ -59,7 +59,7 @@ def wta_step(
     gate = arguments.gate(gate, coefficients, points, weight)
     out = engine.step(choose(backend, x.device), points, update, coefficients, gate, check_finite)
     increment_version(update.tensors())
-    return _as_called(points, *out)
+    return _as_called(points, *swap_order(out))
 
 
 @op(
@@ -81,7 +81,7 @@ def wta_delta(
     check_finite: bool = True,
 ) -> tuple[Tensor, Tensor]:
     points, coefficients = arguments.points(x, index, lengths, [weight]), arguments.rule(rule, a, b)
-    out = arguments.output(WTAOutput(*outputs), points, weight)
+    out = arguments.output(WTAOutput(*swap_order(outputs)), points, weight)
     if lengths is None:  # every real point has one winner, so the counts tell the lengths
         points = points._replace(lengths=out.counts.sum(1))
     gate = arguments.gate(gate, coefficients, points, weight)

@@ -1,10 +1,13 @@
 """The values that pass between callers, ops and backends."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+
+
+T = TypeVar("T")
 
 
 class OneHot(NamedTuple):
@@ -28,6 +31,11 @@ class WTAOutput(NamedTuple):
     def code(self) -> OneHot:
         """The layer's output, and the next layer's input."""
         return OneHot(self.winner, self.value)
+
+
+def swap_order(outputs: Sequence[T]) -> tuple[T, ...]:
+    """From `WTAOutput`'s order to the ops', or back. Ops put `value` first: `opcheck` needs a float there."""
+    return (outputs[1], outputs[0], *outputs[2:])
 
 
 class Points(NamedTuple):

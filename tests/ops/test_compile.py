@@ -3,7 +3,6 @@
 import pytest
 import torch
 from support.inputs import assert_same_bits, copies, floats, layer, stack
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import neaw_kernels as nk
@@ -17,7 +16,7 @@ def _fresh_compiler():
 def op_arguments(kind):
     x, weights = stack(kind, points=9, widths=(4, 5))
     index, lengths = (x.index, torch.tensor([9, 0, 4])) if kind == "one-hot" else (None, None)
-    out, lr = list(nk.wta(x, weights[0], lengths)), torch.tensor(0.1)
+    out, lr = list(torch.ops.neaw.wta(floats(x), weights[0], index, lengths)), torch.tensor(0.1)
     x, residuals = floats(x), [torch.zeros_like(weight) for weight in weights]
     live_x, *live_weights = (tensor.requires_grad_() for tensor in copies([x, *weights]))
     extra = kind == "one-hot"
@@ -61,14 +60,13 @@ def test_one_graph_serves_new_shapes_and_rates():
     weights = [torch.nn.Parameter(weight) for weight in weights]
     residuals = [torch.zeros_like(weight) for weight in weights]
     eager_weights, eager_residuals = copies(weights), copies(residuals)
-    compiler = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(use_every_op, backend=compiler, fullgraph=True, dynamic=True)
+    compiled = torch.compile(use_every_op, fullgraph=True, dynamic=True)
     for clouds, points, lr in ((4, 50, 0.1), (5, 21, 0.2), (7, 300, 0.3)):
         inputs = torch.randn(clouds, points, 3), torch.randint(points, (clouds,)), torch.randperm(clouds)
         expected = use_every_op(*inputs, eager_weights, eager_residuals, lr)
-        assert_same_bits(compiled(*inputs, weights, residuals, lr), expected)
+        with torch.compiler.set_stance("default" if lr == 0.1 else "fail_on_recompile"):
+            assert_same_bits(compiled(*inputs, weights, residuals, lr), expected)
         assert_same_bits(weights + residuals, eager_weights + eager_residuals)
-    assert compiler.frame_count == 1
 
 
 def test_forward_learn_backward_under_inductor():
