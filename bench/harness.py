@@ -21,7 +21,7 @@ def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 7, second
     turns: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            time.sleep(0.02)  # lets the previous contender's threads stop spinning
+            time.sleep(0.15)  # lets the previous contender's threads stop spinning
             calls, start = 0, time.perf_counter()
             while not calls or time.perf_counter() - start < seconds:
                 call()

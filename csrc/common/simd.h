@@ -127,6 +127,19 @@ NEAW_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
 
+// GCC would merge the generic forms with a neighbouring comparison, into a blend of several times the latency.
+#if defined(__AVX2__) && NEAW_VECTOR_BYTES == 32
+#define NEAW_X86(name) _mm256_##name
+#elif defined(__x86_64__) && NEAW_VECTOR_BYTES == 16
+#define NEAW_X86(name) _mm_##name
+#endif
+#ifdef NEAW_X86
+NEAW_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return NEAW_X86(min_ps)(a, b); }
+NEAW_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return NEAW_X86(max_ps)(a, b); }
+NEAW_INLINE Vec<double> min(Vec<double> a, Vec<double> b) { return NEAW_X86(min_pd)(a, b); }
+NEAW_INLINE Vec<double> max(Vec<double> a, Vec<double> b) { return NEAW_X86(max_pd)(a, b); }
+#endif
+
 // Lane i of the result is lane Pick::from(i) of a followed by b.
 template <class Pick, class V, size_t... Lane>
 NEAW_INLINE V shuffle_lanes(V a, V b, std::index_sequence<Lane...>) {

@@ -36,7 +36,7 @@ class Groups {
         items_(arena.take<Item>(chunk + 1)),
         spare_(arena.take<Item>(chunk + 1)) {}
 
-  void build(const T* s, const int64_t* index, int size, int64_t columns) {
+  __attribute__((noinline)) void build(const T* s, const int64_t* index, int size, int64_t columns) {
     const int items = rank(s, index, size, columns);
     sort(items, columns);
     order_equal_ranks(s, items);

@@ -19,7 +19,7 @@ class NearestInGroups {
   NearestInGroups(const Groups<T>& groups, const T* columns, int64_t stride)
       : groups_(groups), columns_(columns), stride_(stride) {}
 
-  void find(int64_t neurons, int32_t* nearest, double* scores) {
+  __attribute__((noinline)) void find(int64_t neurons, int32_t* nearest, double* scores) {
     for (int64_t first = 0; first < neurons; first += kBlock) {
       const int count = min<int64_t>(kBlock, neurons - first);
       for (int k = 0; k < count; k += kVectors * L) bound(first, k);
@@ -51,7 +51,7 @@ class NearestInGroups {
     for (int v = 0; v < kVectors; ++v) store(group_ + k + v * L, least[v].where), store(next_ + k + v * L, next[v]);
   }
 
-  void search(int64_t first, int count, int32_t* nearest, double* scores) const {
+  __attribute__((noinline)) void search(int64_t first, int count, int32_t* nearest, double* scores) const {
     const T* values = groups_.value;
     // The binary searches advance together, so that none waits for its own last load.
     T target[kBlock];
