@@ -82,6 +82,9 @@ def test_columns_by_name_and_position(read):
 BAD = {
     "header alone": ("x,y,z\n", "no points"),
     "prose": ("These are the scans of 2024.\n", "no points"),
+    "transposed": (as_text(CLOUD.T), "transpose"),
+    "one long row": ("1.5," * 2000, "each line should be one point"),
+    "one endless line": ("1" * 200_000, "each line should be one point"),
     "one column": ("1\n2\n3\n", "no points"),
     "word": (SPACED + "1 two 3\n" + SPACED, "line 21: 'two' is not a number"),
     "word in the first row": ("one 2 3\n" + SPACED, "line 1: 'one' is not a number"),

@@ -26,7 +26,7 @@ _SPELLINGS = {
 }
 _CANONICAL = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _NEVER_COORDINATES = {"", "id", "index", "label", "class", "intensity", "alpha", "nx", "ny", *COLOURS}
-_UNIT = re.compile(r"\(.*\)|\[.*\]|[ _/](mm|cm|m|ft|in)$")
+_UNIT = re.compile(r"\([^()]*\)|\[[^][]*\]|[ _/](mm|cm|m|ft|in)$")
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from neaw.data.formats.records import excerpt
 _MISSING = re.compile(r"(?i)|n/?a|#n/a|null|none|-?nan\(\w*\)|-?1\.#(qnan|ind)0*")
 _COMMENT = re.compile(r"^\s*(#(?!N/A)|//|%).*|\s(#(?!N/A)|//).*")
 _SPACED_FIELD = re.compile(r'"[^"]*"|\S+')
-_NUMERAL = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_NUMERAL = re.compile(r"[-+\u2212]?[.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
 def without_comment(line: str) -> str:

@@ -9,9 +9,12 @@ import numpy as np
 from neaw.data.columns import PointTable, canonical_name
 from neaw.data.formats.dialect import Dialect, detect_dialect, without_comment
 from neaw.data.formats.records import decode, excerpt
+from neaw.data.prepare import as_table
 
 _SAMPLE_LINES = 30
 _MAX_TITLE_LINES = 1000
+_MAX_COLUMNS = 1000
+_MAX_LINE_CHARACTERS = 100_000
 _COUNT_LINE = re.compile(r'\s*"?(\d{1,30})"?[\s,;|"]*')
 
 
@@ -35,6 +38,8 @@ class _Layout:
 def read_text(data: bytes) -> PointTable:
     text = decode(data).removesuffix("\x1a")
     lines = text.splitlines()
+    if max(map(len, lines), default=0) > _MAX_LINE_CHARACTERS:
+        raise ValueError(f"has a line of over {_MAX_LINE_CHARACTERS:,} characters; each line should be one point")
     layout = _detect_layout(lines)
     start = next((index for index, line in enumerate(lines[:_MAX_TITLE_LINES]) if layout.is_point(line)), None)
     if start is None:
@@ -50,6 +55,8 @@ def read_text(data: bytes) -> PointTable:
     if counts and sum(counts) != len(values):
         fault = "truncated: " if sum(counts) > len(values) else ""
         raise ValueError(f"{fault}the count line claims {sum(counts):,} points, but the file holds {len(values):,}")
+    if names is None:
+        as_table(values)  # Refuses a transposed cloud.
     numbered = names is None and values.shape[1] > 3 and len(values) > 8 and bool((np.diff(values[:, 0]) == 1).all())
     return PointTable(values, names, numbered)
 
@@ -69,6 +76,8 @@ def _detect_layout(lines: list[str]) -> _Layout:
     width = max(Counter(map(len, rows)).items(), key=lambda item: (item[1], item[0]))[0]
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     numeric = tuple(index for index, column in enumerate(columns) if True in column)
+    if len(numeric) > _MAX_COLUMNS:
+        raise ValueError(f"has over {_MAX_COLUMNS:,} columns of numbers; each line should be one point")
     return _Layout(dialect, width, numeric)
 
 
@@ -81,7 +90,7 @@ def _read_header(lines: list[str], start: int, layout: _Layout) -> tuple[_Layout
 
     unrecognised = None
     for index in reversed(range(start)):
-        line = re.sub(r"\(.*?\)|\[.*?\]", "", lines[index]).lstrip("#/% ")
+        line = re.sub(r"\([^()]*\)|\[[^][]*\]", "", lines[index]).lstrip("#/% ")
         names = [canonical_name(field) for field in dialect.split(line)]
         if not {"x", "y"} <= set(names):  # Programs write `# x y z` above commas, too.
             spaced = [canonical_name(field) for field in re.split(r"[\s,;]+", line.strip())]
