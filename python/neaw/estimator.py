@@ -12,8 +12,7 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from neaw.data import CloudDataset, Preprocessing, Split, prepare_clouds, resolve_preprocessing
-from neaw.data.dataset import UNLABELLED
+from neaw.data import UNLABELLED, CloudDataset, Preprocessing, Split, prepare_clouds, resolve_preprocessing
 from neaw.layers import Gate
 from neaw.model.point_model import as_arrays, is_file_list
 from neaw.settings import Settings
@@ -85,6 +84,7 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         if is_file_list(X):
             raise ValueError("X names files, and fit takes arrays; read the files with neaw.data.load_files")
         clouds = as_arrays(X)
+        classes: np.ndarray
         if y is None:
             classes, labels = np.empty(0), np.full(len(clouds), UNLABELLED)
         else:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 Model = Annotated[Path, typer.Argument(help="A model file, or the folder of a run.")]
-Files = Annotated[list[str], typer.Argument(help="Mesh or cloud files.")]
+Files = Annotated[list[str], typer.Argument(help="Mesh or cloud files, or folders of them.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if there is one")]
 
 # A name that holds a separator would break the one line a file.
@@ -22,7 +22,7 @@ def predict(model: Model, files: Files, device: Device = None) -> None:
     """Print each file's path, class and probability, separated by tabs."""
     from neaw import load
 
-    loaded = load(model, device)
+    loaded, files = load(model, device), _without_folders(files)
     for path, probabilities in zip(files, loaded.predict_proba(files), strict=True):
         name = str(loaded.class_names[probabilities.argmax()])
         print(path.translate(_ESCAPES), name.translate(_ESCAPES), f"{probabilities.max():.4f}", sep="\t")
@@ -44,6 +44,17 @@ def embed(
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; choose another --out, or pass --overwrite to replace it")
     with atomic_write(out) as temporary, temporary.open("wb") as file:
-        features = load(model, device).transform(files)
+        loaded, files = load(model, device), _without_folders(files)
+        features = loaded.transform(files)
         np.savez(file, features=features, paths=np.array(files))
     print(f"wrote {out}: {features.shape[1]} features for each of {len(files)} files")
+
+
+def _without_folders(paths: list[str]) -> list[str]:
+    """Each folder replaced by its files. Other paths stay as typed, so that scripts can match the output to them."""
+    from neaw.data import find_files
+
+    files = [str(file) for path in paths for file in (find_files([path]) if Path(path).is_dir() else [path])]
+    if not files:
+        raise ValueError(f"there are no mesh or cloud files in {', '.join(paths)}")
+    return files

@@ -27,7 +27,7 @@ class Clouds:
         if points.ndim != 3:
             raise ValueError(f"points must have the shape [clouds, points, columns], not {list(points.shape)}")
         self.device = torch.device(device)
-        _, self.points_per_cloud, self.columns = points.shape
+        self.points_per_cloud, self.columns = int(points.shape[1]), int(points.shape[2])
         self._cloud_bytes = max(1, 4 * self.points_per_cloud * self.columns)
         self._rows = torch.arange(len(points))
         self._resident = self._fits(points)

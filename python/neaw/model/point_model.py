@@ -73,8 +73,7 @@ class PointModel(nn.Module):
     def prepare(self, clouds: Any) -> np.ndarray:
         """Raw clouds or files, preprocessed as the training data was."""
         if is_file_list(clouds):
-            paths = [clouds] if isinstance(clouds, str | os.PathLike) else clouds
-            return data.load_files([Path(path) for path in paths], self.preprocessing)
+            return data.load_files(clouds, self.preprocessing)
         return data.prepare_clouds(as_arrays(clouds), self.preprocessing)
 
     @torch.no_grad()

@@ -21,7 +21,7 @@ class ClassifierTrainer(Trainer):
     """Trains `classifier` in place with Adam on the cross-entropy. `history` holds each epoch's mean loss.
 
     `features` is `[M, K]`, or its blocks of rows in order. A column that is 0 throughout gives its weights no gradient,
-    so it is left out with no change to the result; of the paper's 1024 features, nine in ten are such.
+    so it is left out with no change to the result; about half of the paper's 1024 features are such.
     """
 
     stage = "classifier"

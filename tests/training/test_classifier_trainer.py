@@ -1,0 +1,78 @@
+import copy
+
+import pytest
+import torch
+
+from neaw import Settings
+from neaw.seeds import generator_for
+from neaw.training import ClassifierTrainer, build_classifier
+from neaw.training import classifier as classifier_module
+from neaw.training.backprop import FlatAdam
+
+
+def task(rows=50):
+    generator = torch.Generator().manual_seed(0)
+    features = torch.rand(rows, 20, generator=generator, dtype=torch.float64)
+    features[:, ::2] = 0
+    features[:30, 5] = 0
+    return features, torch.randint(4, (rows,), generator=generator)
+
+
+@pytest.mark.parametrize("hidden", [(), (9,), (16, 8)])
+def test_training_equals_autograd_with_torch_adam(hidden, monkeypatch):
+    monkeypatch.setattr(classifier_module, "BATCHES_PER_BLOCK", 3)
+    settings = Settings(hidden=hidden, classifier_epochs=10, classifier_batch_size=8, classifier_lr=0.01)
+    features, labels = task()
+    classifier = build_classifier(settings, 20, 4).double()
+    plain = copy.deepcopy(classifier)
+    trainer = ClassifierTrainer(classifier, features.split(7), labels, settings).run()
+
+    optimiser, losses = torch.optim.Adam(plain.parameters(), 0.01), []
+    for epoch in range(10):
+        losses.append(0.0)
+        for batch in torch.randperm(50, generator=generator_for(0, "classifier", epoch)).split(8):
+            loss = torch.nn.functional.cross_entropy(plain(features[batch]), labels[batch])
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses[-1] += loss.item() * len(batch) / 50
+    torch.testing.assert_close(classifier.state_dict(), plain.state_dict())
+    assert trainer.history == pytest.approx(losses)
+
+
+def test_features_that_are_all_zero_give_the_commonest_class():
+    settings = Settings(hidden=(8,), classifier_epochs=50, classifier_lr=0.01)
+    classifier, features = build_classifier(settings, 5, 3), torch.zeros(6, 5)
+    ClassifierTrainer(classifier, features, torch.tensor([2, 2, 2, 2, 1, 0]), settings).run()
+    assert classifier(features).argmax(1).tolist() == [2] * 6
+
+
+def test_the_callers_autocast_and_no_grad_change_nothing():
+    settings, (features, labels) = Settings(hidden=(8,), classifier_epochs=2), task()
+    first, second = (build_classifier(settings, 20, 4) for _ in range(2))
+    ClassifierTrainer(first, features, labels, settings).run()
+    with torch.no_grad(), torch.autocast("cpu"):
+        ClassifierTrainer(second, features, labels, settings).run()
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+
+
+def test_the_moments_of_a_silent_weight_never_go_denormal():
+    adam = FlatAdam([torch.ones(4)])
+    adam.flat_grad.fill_(1e-3)
+    for step in range(1, 1000):
+        adam.step(1e-3, step)
+        adam.flat_grad.zero_()
+        assert not 0 < adam.mean[0] < torch.finfo(torch.float32).tiny
+
+
+def test_bad_input_is_named():
+    settings, (features, labels) = Settings(hidden=(8,)), task()
+    classifier = build_classifier(settings, 20, 4)
+    for x, y, message in [
+        (features, labels[1:], "50 rows"),
+        (features, labels - 1, "between 0 and 3"),
+        (features[:, 1:], labels, r"\[M, 20\]"),
+        (features / 0, labels, "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ClassifierTrainer(classifier, x, y, settings)
