@@ -88,7 +88,7 @@ def our_step(learners: list[Learner]) -> Callable[[], None]:
 def make_learners(rule: str, vocab: int, per_class: int | None) -> list[Learner]:
     run = prepare(Settings(rule, 3, vocab, per_class=per_class))
     kind = OBJECTIVES[rule]
-    layers = run.add_relu_layers(kind.bias)
+    layers = run.add_relu_layers(bias=True)
     return [Learner(run, kind, [layers[number]], number, inputs) for number, inputs in run.layer_by_layer()]
 
 

@@ -47,7 +47,9 @@ def decorrelate_(products: Tensor, scale: float, spread: float, decorrelation: f
     return parts
 
 
-def variance_terms_(grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+def variance_terms_(
+    grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float
+) -> Tensor:
     parts = grad.new_empty(len(grad), grad.shape[2])
     _run("variance_terms", grad, centered, scale, spread, decorrelation, eps, parts)
     return parts

@@ -42,7 +42,9 @@ def on_groups(
     ids, partners, _, _, same_pairs, _ = count_groups(groups)
     pull = share(same_pairs) / len(z)
     anchors = partners.to(z.dtype).mul_(pull)
-    return _through_cosine(stages, z, head, temperature, lambda scores: stages.softmax_(scores, anchors, ids, pull).sum())
+    return _through_cosine(
+        stages, z, head, temperature, lambda scores: stages.softmax_(scores, anchors, ids, pull).sum()
+    )
 
 
 def on_pairs(

@@ -157,7 +157,9 @@ def variance_kernel(grad, centered, coefficients, parts, samples, channels, ROWS
         squares += a * a
         start += ROWS
     variance = tl.sum(squares, 0) * scale
-    tl.store(parts + t * channels + f, -spread * tl.log(variance + eps) - decorrelation * variance * variance, f < channels)
+    tl.store(
+        parts + t * channels + f, -spread * tl.log(variance + eps) - decorrelation * variance * variance, f < channels
+    )
     slope = -2 * scale * (spread / (variance + eps) + 2 * decorrelation * variance)
     start = 0
     while start < samples:
@@ -203,10 +205,21 @@ def decorrelate_(products: Tensor, scale: float, spread: float, decorrelation: f
     return _by_rows(decorrelate_kernel, products, products.new_tensor([scale, spread, decorrelation, eps]))
 
 
-def variance_terms_(grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float) -> Tensor:
+def variance_terms_(
+    grad: Tensor, centered: Tensor, scale: float, spread: float, decorrelation: float, eps: float
+) -> Tensor:
     positions, samples, channels = grad.shape
     parts, coefficients = grad.new_empty(positions, channels), grad.new_tensor([scale, spread, decorrelation, eps])
-    _launch(variance_kernel, positions * triton.cdiv(channels, COLUMNS), grad, centered, coefficients, parts, samples, channels)
+    _launch(
+        variance_kernel,
+        positions * triton.cdiv(channels, COLUMNS),
+        grad,
+        centered,
+        coefficients,
+        parts,
+        samples,
+        channels,
+    )
     return parts
 
 

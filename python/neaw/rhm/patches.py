@@ -13,6 +13,8 @@ from torch.nn.functional import embedding_bag
 import neaw_kernels  # noqa: F401  (registers torch.ops.neaw)
 from neaw.rhm.hierarchy import tuple_digits, tuple_ids
 
+_NARROW = 16  # with so few outputs, as in a read-out, MKL is 2 to 14 times faster on the transposed operands
+
 
 class Codes(NamedTuple):
     """Activations `[P, T, C]`, as `table[index]`."""
@@ -35,10 +37,13 @@ class DensePatches:
 
     def project(self, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         matrix = weight.flatten(0, 1)
+        if matrix.shape[1] <= _NARROW:
+            matrix = matrix.T.contiguous().T
         return self._rows @ matrix if bias is None else torch.addmm(bias, self._rows, matrix)
 
     def weight_gradient(self, delta: Tensor, weight: Tensor) -> Tensor:
-        return (self._rows.T @ delta).view_as(weight)
+        product = (delta.T @ self._rows).T if delta.shape[1] <= _NARROW else self._rows.T @ delta
+        return product.reshape(weight.shape)
 
     def input_gradient(self, delta: Tensor, weight: Tensor) -> Tensor:
         return (delta @ weight.flatten(0, 1).T).view(-1, weight.shape[1])

@@ -18,10 +18,8 @@ from neaw_kernels.losses import LocalLoss
 class Objective:
     """One layer's loss, and the parameter that only the loss uses."""
 
-    bias: ClassVar[bool] = False
-    """Whether the layers get one."""
     negatives: ClassVar[bool] = False
-    parameter_rate: ClassVar[float] = 0.0
+    parameter_rate: float = 0.0
     """The parameter's learning rate, relative to the layer's."""
 
     def __init__(self, run: Run, layer: int) -> None:
@@ -51,7 +49,9 @@ class Learner:
         self.objectives = [kind(run, number) for number in (numbers[-1:] if self.end_to_end else numbers)]
         lr = run.settings.at("lr", first)
         self.layer_adam = Adam([tensor for layer in layers for tensor in layer.learned], lr)
-        self.loss_adam = Adam([t for each in self.objectives for t in each.parameters], lr * kind.parameter_rate)
+        self.loss_adam = Adam(
+            [t for each in self.objectives for t in each.parameters], lr * self.objectives[0].parameter_rate
+        )
         self._per_class = run.settings.at("per_class", first)
 
     def step(self, factor: float = 1.0) -> None:
@@ -61,7 +61,7 @@ class Learner:
 
     def gradients(self, samples: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The gradients of the layers and of the losses' parameters on the global batch `samples`."""
-        ranks, sameness = self.run.ranks, self._sameness()
+        ranks, sameness = self.run.ranks, self.sameness()
         traces = self.stack.forward(ranks.share(samples))
         judged = zip(self.objectives, traces[-len(self.objectives) :], strict=True)
         signals, parameters = zip(*(self._judge(*each, sameness) for each in judged), strict=True)
@@ -88,7 +88,8 @@ class Learner:
             parameter = None if parameter is None else parameter / ranks.size
         return signal, parameter
 
-    def _sameness(self) -> dict[str, Tensor]:
+    def sameness(self) -> dict[str, Tensor]:
+        """The next batch's groups or pairs, as the losses take them."""
         settings, size, per_class = self.run.settings, len(self.objects), self._per_class
         if not settings.one_pair:
             return {"groups": self.objects}
@@ -107,10 +108,19 @@ def shared_defaults(settings: Settings) -> dict[str, Any]:
     return {"width": 5, "training": settings.training or "sequential", "one_pair": False}
 
 
+def growing_batches(settings: Settings) -> tuple[int, ...]:
+    """Samples of each object, by layer. A patch says less about the object the lower it is, so batches grow downward.
+
+    The first layer only counts its batch, so it can afford a large one.
+    """
+    first = min(max(32 * settings.shape.synonyms ** (settings.levels - 2), 128), 4096)
+    return int(first), *({1: 32, 2: 32, 3: 96}.get(height, 512) for height in range(settings.levels - 1, 0, -1))
+
+
 def fit(run: Run, kind: type[Objective]) -> None:
     if len(run.train.present_objects) < 2:
         raise ValueError("all training samples show one object; raise train_size")
-    layers = run.add_relu_layers(kind.bias)
+    layers = run.add_relu_layers(bias=True)
     sequential = run.settings.training == "sequential"
     for first, inputs in run.layer_by_layer():
         learner = Learner(run, kind, layers[first : first + 1] if sequential else layers, first, inputs)

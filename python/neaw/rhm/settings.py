@@ -24,6 +24,21 @@ RULES = (
     "strong-dfc",
 )
 TRAININGS = ("sequential", "joint", "end-to-end")
+_PER_LAYER = ("channels", "steps", "per_class", "lr", "decorrelation")
+_LEAST: dict[str, float] = {
+    "train_size": 2,
+    "test_size": 1,
+    "probe_size": 2,
+    "seed": 0,
+    "width": 1,
+    "channels": 1,
+    "steps": 0,
+    "per_class": 2,
+    "lr": 0,
+    "temperature": 1e-6,
+    "decorrelation": 0,
+    "pretrain": 0,
+}
 _GENERAL = ("classes", "synonyms", "train_size", "depth")
 
 
@@ -78,13 +93,11 @@ class Settings:
         levels = self.shape.levels
         if self.depth is not None and not 1 <= self.depth <= levels:
             raise ValueError(f"depth is {self.depth}; it must be from 1 to L = {levels}")
-        for name in ("channels", "steps", "per_class", "lr", "decorrelation"):
+        for name in _PER_LAYER:
             given = getattr(self, name)
             if given is not None:
                 object.__setattr__(self, name, tuple(given) if isinstance(given, (list, tuple)) else (given,))
-        least = {"train_size": 2, "test_size": 1, "probe_size": 2, "seed": 0, "width": 1, "channels": 1, "steps": 0}
-        least |= {"per_class": 2, "lr": 0, "temperature": 1e-6, "decorrelation": 0, "pretrain": 0}  # type: ignore[dict-item]
-        for name, bound in least.items():
+        for name, bound in _LEAST.items():
             given = getattr(self, name)
             values = given if isinstance(given, tuple) else [] if given is None else [given]
             if given == () or not all(bound <= value < math.inf for value in values):
@@ -119,4 +132,11 @@ class Settings:
             given = getattr(self, field.name)
             if field.default is None and given is not None and field.name not in (*_GENERAL, *defaults):
                 raise ValueError(f"{field.name} does not apply to rule {self.rule}")
+        at_once = "pretrain" in defaults or self.training in ("joint", "end-to-end")
+        for name in _PER_LAYER:
+            given = len(getattr(self, name) or ())
+            if given > 1 and at_once and name in ("steps", "per_class", "lr"):
+                raise ValueError(f"{name} takes one value where all layers learn at once")
+            if given > max(shape.levels, 3):
+                raise ValueError(f"{name} has {given} values, but the network has at most {shape.levels} layers")
         return replace(general, **{name: value for name, value in defaults.items() if getattr(self, name) is None})

@@ -7,13 +7,18 @@ import torch
 from torch import Tensor
 
 from neaw.rhm import self_supervised
+from neaw.rhm.run import Run
 from neaw.rhm.settings import Settings
 from neaw_kernels import losses
 
 
 class Clapp(self_supervised.Objective):
     negatives = True
-    parameter_rate = 0.03
+
+    def __init__(self, run: Run, layer: int) -> None:
+        super().__init__(run, layer)
+        # A slow predictor leaves the work to the layer, whose code then turns sparse and easy for the next to read.
+        self.parameter_rate = (0.01 if layer else 0.0003) if run.settings.training == "sequential" else 0.003
 
     def initial(self, positions: int, channels: int, generator: torch.Generator) -> Tensor:
         return torch.zeros(positions, channels, channels)
@@ -29,8 +34,9 @@ def defaults(settings: Settings) -> dict[str, Any]:
     if options["training"] != "sequential":
         return options | {"steps": 1000, "per_class": 32, "lr": 0.01}
     if settings.one_pair:
-        return options | {"steps": (1000, 2000), "per_class": (512, 64, 32), "lr": (0.01, 0.004)}
-    return options | {"steps": (500, 1200, 800), "per_class": (128, 32), "lr": (0.01, 0.004)}
+        return options | {"steps": (1000, 2000), "per_class": (1024, 64, 32), "lr": (0.1, 0.004)}
+    steps = (400 * max(settings.levels - 1, 1), *[600] * (settings.levels - 2), 400)
+    return options | {"steps": steps, "per_class": self_supervised.growing_batches(settings), "lr": (0.1, 0.006)}
 
 
 fit = partial(self_supervised.fit, kind=Clapp)

@@ -14,7 +14,7 @@ HEAD_WIDTH = 32
 
 
 class SimClr(self_supervised.Objective):
-    parameter_rate = 0.1
+    parameter_rate = 0.01
 
     def initial(self, positions: int, channels: int, generator: torch.Generator) -> Tensor:
         return torch.randn(positions, channels, HEAD_WIDTH, generator=generator) / channels**0.5
@@ -25,10 +25,11 @@ class SimClr(self_supervised.Objective):
 
 
 def defaults(settings: Settings) -> dict[str, Any]:
-    options = self_supervised.shared_defaults(settings) | {"temperature": 1.0}
+    options = self_supervised.shared_defaults(settings) | {"temperature": 3.0}
     if options["training"] != "sequential":
         return options | {"steps": 1000, "per_class": 32, "lr": 0.01}
-    return options | {"steps": (500, 1000), "per_class": (128, 32), "lr": 0.02}
+    batches = self_supervised.growing_batches(settings)
+    return options | {"steps": (500, 1000, 700), "per_class": batches, "lr": (0.1, 0.01)}
 
 
 fit = partial(self_supervised.fit, kind=SimClr)

@@ -46,16 +46,22 @@ def controlled(traces: list[Trace], matrices: list[Tensor], control: Tensor) -> 
     return states, raised
 
 
-def update(batch: supervised.Batch, _: list[Tensor]) -> list[Tensor]:
+def settle(batch: supervised.Batch) -> tuple[list[Trace], list[Tensor]]:
+    """`controlled`, once the controller has run."""
     matrices, loop_gain = feedback_matrices(batch)
     classes = batch.targets.shape[1]
     target = torch.where(batch.targets > 0, TARGET, (1 - TARGET) / (classes - 1)).to(loop_gain.dtype)
     # Dividing by the loop's gain lets the leaky integrator settle in a few iterations, at the same fixed point.
     rate = GAIN * torch.linalg.inv(loop_gain)
     control, states = torch.zeros_like(target), batch.traces
-    for _iteration in range(ITERATIONS):
+    for _ in range(ITERATIONS):
         control += (target - states[-1].z.softmax(1) - LEAK * control) @ rate
         states, raised = controlled(batch.traces, matrices, control)
+    return states, raised
+
+
+def update(batch: supervised.Batch, _: list[Tensor]) -> list[Tensor]:
+    states, raised = settle(batch)
     return gradients(states, [change / -batch.size for change in raised])
 
 

@@ -1,6 +1,7 @@
 """Undo one level at a time by clustering its patches with the winner-take-all op.
 
 Synonyms occur in the same objects, so a patch is described by how often it occurs at each position of each object.
+A second pass also tells these places apart by the cluster of the patch's sibling, a much stronger signal.
 That needs to know which samples share an object, but never the object's name.
 """
 
@@ -20,14 +21,18 @@ from neaw.rhm.shape import require_memory
 RESTARTS, MAX_ITERATIONS = 10, 50
 
 
-def describe(run: Run, index: Tensor, patches: int) -> Tensor:
-    """`[patches, T * n_c]`: where each patch occurs, as shares, less the mean over the patches."""
-    positions, classes = index.shape[1], run.settings.shape.classes
+def describe(run: Run, index: Tensor, patches: int, clusters: Tensor | None = None) -> Tensor:
+    """A row for each patch: where it occurs, as shares, less the mean over the patches."""
+    shape, positions = run.settings.shape, index.shape[1]
     index, objects = run.ranks.share(index), run.ranks.share(run.train.objects).to(run.device)
-    cells = index * (positions * classes)
-    cells.add_(torch.arange(positions, device=run.device) * classes).add_(objects[:, None])
-    (counts,) = run.ranks.sum([torch.bincount(cells.view(-1), minlength=patches * positions * classes)])
-    counts = counts.view(patches, -1)
+    cells = (
+        (index * positions).add_(torch.arange(positions, device=run.device)).mul_(shape.classes).add_(objects[:, None])
+    )
+    places = positions * shape.classes
+    if clusters is not None:
+        siblings = clusters.take(index).unflatten(1, (-1, shape.arity)).roll(1, 2).flatten(1)
+        cells, places = cells.mul_(shape.vocab).add_(siblings), places * shape.vocab
+    (counts,) = run.ranks.sum([torch.bincount(cells.view(-1), minlength=patches * places).view(patches, places)])
     shares = counts / counts.sum(1, keepdim=True)
     return shares - shares.mean(0)
 
@@ -65,6 +70,8 @@ def fit(run: Run) -> None:
         ids, index = distinct(tuple_ids(symbols.unflatten(1, (-1, shape.arity)), shape.vocab), patches)
         count = shape.classes if number + 1 == shape.levels else shape.vocab
         clusters = cluster(describe(run, index, len(ids)), count, run.generator)
+        if number + 1 < shape.levels:
+            clusters = cluster(describe(run, index, len(ids), clusters), count, run.generator)
         codes = run.network.symbols.new_zeros(patches, count)  # a patch never seen has no cluster
         codes[ids, clusters] = 1
         run.network.add(ClusterLayer(codes.view(*[shape.vocab] * shape.arity, count)))

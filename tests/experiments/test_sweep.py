@@ -1,0 +1,36 @@
+import pytest
+
+from neaw.experiments.sweep import open_sweep
+
+
+def test_an_interrupted_sweep_resumes_and_a_damaged_run_is_repeated(tmp_path):
+    calls, stop_at = [], [2]
+
+    def square(number):
+        if number in stop_at:
+            raise KeyboardInterrupt
+        calls.append(number)
+        return (number**2,)
+
+    def sweep():
+        with open_sweep(tmp_path) as runner:
+            return runner.map(square, [{"number": number} for number in range(4)])
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep()
+    stop_at.clear()
+    assert sweep() == sweep() == [[0], [1], [4], [9]] and calls == [0, 1, 2, 3]
+    next(tmp_path.iterdir()).write_text('{"resu')
+    assert sweep() == [[0], [1], [4], [9]] and len(calls) == 5
+
+
+@pytest.mark.parametrize("whole_folder", [False, True])
+def test_a_changed_data_file_is_never_served_stale(tmp_path, whole_folder):
+    file = tmp_path / "data" / "points.txt"
+    file.parent.mkdir()
+    for text in ("one", "three"):
+        file.write_text(text)
+        with open_sweep(tmp_path / "runs") as runner:
+            assert runner.map(lambda data: file.read_text(), [{"data": file.parent if whole_folder else file}]) == [
+                text
+            ]
