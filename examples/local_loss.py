@@ -1,4 +1,4 @@
-"""A local loss on your own layers: each block learns from its own SimCLR loss, and no gradient crosses between blocks."""
+"""A local loss on your own layers: each block learns from its own SimCLR loss, and no gradient leaves a block."""
 
 import torch
 from torch import nn

@@ -23,9 +23,9 @@ def test_the_kernels_match_autograd_in_the_interpreter():
     in_own_process("interpret", interpret=True)
 
 
-@pytest.mark.parametrize(("capability", "dtype"), [("80", "fp32"), ("90", "fp32"), ("90", "fp64")])
-def test_the_kernels_compile(capability, dtype):
-    assert len(in_own_process("compile_for", capability, dtype, interpret=False).split()) == 5
+@pytest.mark.parametrize("capability", ["80", "90"])
+def test_the_kernels_compile(capability):
+    assert len(in_own_process("compile_for", capability, interpret=False).split()) == 10
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

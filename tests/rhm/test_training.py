@@ -39,12 +39,10 @@ def test_wta_undoes_five_levels_and_ignores_synonyms():
 
 def test_feedback_needs_its_masks():
     errors = {
-        rule: train(Settings(rule, 3, 6, train_size=5184, width=1, per_class=21, steps=2000, seed=1)).metrics[
-            "test_error"
-        ]
+        rule: train(Settings(rule, 3, 6, width=1, per_class=21, steps=2000, seed=1)).metrics["test_error"]
         for rule in ("fa", "dfa")
     }
-    assert errors["fa"] <= 0.03 and errors["dfa"] > 2 * errors["fa"] + 0.01
+    assert errors["fa"] <= 0.02 and errors["dfa"] > errors["fa"] + 0.02
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -124,6 +122,12 @@ def test_the_hebbian_rule_separates_light_and_heavy_tailed_sources():
 def test_bad_settings_name_their_cause(options, message):
     with pytest.raises(ValueError, match=message):
         train(Settings(**options))
+
+
+@pytest.mark.parametrize("codewords", [[[0, 1, 2, 4]], [[0, 1, 2]], [[0.0, 1.0, 2.0, 3.0]]])
+def test_the_network_refuses_what_is_no_string_of_its_features(codewords):
+    with pytest.raises(ValueError, match="codewords"):
+        briefly("untrained").network(torch.tensor(codewords))
 
 
 def test_damaged_and_newer_files_are_refused(tmp_path):

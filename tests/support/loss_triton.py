@@ -1,5 +1,6 @@
 """Checks of the losses' Triton kernels that need a process of their own, since TRITON_INTERPRET is read at import."""
 
+import itertools
 import sys
 
 import torch
@@ -22,9 +23,9 @@ def interpret():
         assert_matches_plain(name, make_case(name, table=5), "triton")
 
 
-def compile_for(capability, dtype):
+def compile_for(capability):
     tile = {"ROWS": triton_stages.ROWS, "COLUMNS": triton_stages.COLUMNS}
-    for name, kernel in vars(triton_stages).items():
+    for (name, kernel), dtype in itertools.product(vars(triton_stages).items(), ("fp32", "fp64")):
         if name.endswith("_kernel"):
             kinds = dict.fromkeys(INDICES, "*i64") | dict.fromkeys(SIZES, "i32") | dict.fromkeys(tile, "constexpr")
             signature = {argument: kinds.get(argument, f"*{dtype}") for argument in kernel.arg_names}

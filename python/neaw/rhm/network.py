@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from neaw.rhm.layers import ClusterLayer, Layer, LinearLayer, ReluLayer, WinnerLayer
 from neaw.rhm.patches import Codes, DistinctPatches, cheapest
 from neaw.storage import atomic_write
+from neaw_kernels.checks import values
 
 FORMAT, VERSION = "neaw-rhm", 1
 _KINDS = {kind.__name__: kind for kind in (ReluLayer, WinnerLayer, ClusterLayer)}
@@ -38,6 +39,9 @@ class Network(nn.Module):
         self.layers.append(layer.to(self.symbols.device))
 
     def inputs(self, codewords: Tensor) -> DistinctPatches:
+        if codewords.ndim != 2 or codewords.is_floating_point() or codewords.shape[1] % self.arity ** len(self.layers):
+            raise ValueError(f"codewords are {codewords.dtype} {list(codewords.shape)}; expected integers [P, s^L]")
+        values.integers("codewords", codewords, 0, len(self.symbols) - 1)
         return DistinctPatches.of(Codes(self.symbols, codewords.to(self.symbols.device, torch.int64)), self.arity)
 
     def activations(self, codewords: Tensor) -> Iterator[Codes]:

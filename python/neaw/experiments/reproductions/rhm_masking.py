@@ -41,7 +41,7 @@ def learning_curve(settings: dict[str, Any], device: str) -> dict[str, Any]:
 
 def measure(sweep: Sweep, request: Request) -> list[dict[str, Any]]:
     grid = [(AFTER_BACKPROP, 2, 4, 1), (FROM_SCRATCH, 2, 4, 1)] if request.quick else PANELS
-    multiple, steps = (3, 100) if request.quick else (4, 2000)
+    multiple, steps = (3, 100) if request.quick else (8, 2000)
     cells: list[Settings] = []
     for rules, levels, vocab, width in grid:
         options = {"steps": steps, "per_class": 128 // vocab, "pretrain": 0.8 if rules is AFTER_BACKPROP else 0.0}
