@@ -20,7 +20,7 @@ class Codes(NamedTuple):
     """Activations `[P, T, C]`, as `table[index]`."""
 
     table: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]
 
     def dense(self) -> Tensor:
         return torch.embedding(self.table, self.index)
@@ -99,7 +99,7 @@ class DistinctPatches(NamedTuple):
 
     table: Tensor
     slots: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]
 
     @classmethod
     def of(cls, codes: Codes, arity: int) -> "DistinctPatches":
