@@ -29,8 +29,9 @@ def _rate(lr: Rate) -> Tensor:
         return lr
     if isinstance(lr, (list, tuple)):
         return torch.stack([_rate(rate) for rate in lr])
-    # Unlike torch.tensor(lr), a product does not make torch.compile recompile for each new rate.
-    return torch.ones((), dtype=torch.float64, device="cpu") * lr
+    if torch.compiler.is_compiling():  # only a product spares it a recompilation for each new rate
+        return torch.ones((), dtype=torch.float64, device="cpu") * lr
+    return torch.scalar_tensor(lr, dtype=torch.float64, device="cpu")
 
 
 def _written(tensors: Sequence[Tensor] | None) -> list[Tensor] | None:

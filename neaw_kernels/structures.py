@@ -80,7 +80,8 @@ class Update(NamedTuple):
 
 def empty_output(x: Tensor, neurons: int, dtype: torch.dtype) -> WTAOutput:
     """Uninitialised outputs for batched `x`."""
-    by_point, by_neuron, device = x.shape[:2], (x.shape[0], neurons), x.device
+    clouds, points, *_ = x.shape
+    by_point, by_neuron, device = (clouds, points), (clouds, neurons), x.device
     return WTAOutput(
         torch.empty(by_point, dtype=torch.int64, device=device),
         torch.empty(by_point, dtype=dtype, device=device),

@@ -35,7 +35,8 @@ class Arena {
 #ifdef __SANITIZE_ADDRESS__
   static constexpr size_t kKeptBytes = 0, kSlack = 0;  // so that every overrun shows
 #else
-  static constexpr size_t kKeptBytes = 16 << 20, kSlack = 64;
+  // The slack keeps one thread's prefetcher, which runs on to the end of a page, off the lines that another writes.
+  static constexpr size_t kKeptBytes = 16 << 20, kSlack = 4096;
 #endif
   static constexpr std::align_val_t kAlignment{64};
 

@@ -33,16 +33,19 @@ class Learner {
         stride_(round_up(layer_.inputs, kLanes<T>)),
         blocks_(ceil_div(layer_.neurons, kRowBlock)) {
     // A gated rule's terms are listed by neuron, so a few rows at a time will do. The others' are listed by point.
-    const int64_t rows = (gated() ? threads : blocks_) * kRowBlock;
-    sums_ = {arena.take<double>(rows * stride_), arena.take<Row>(rows)};
+    const int64_t rows = kRowBlock * (gated() ? 1 : blocks_);
+    for (int thread = 0; thread < (gated() ? threads : 1); ++thread) {
+      sums_.push_back({arena.take<double>(rows * stride_), arena.take<Row>(rows)});
+    }
   }
 
   // Writes the layer's change if it has room for one, and otherwise adds `scale` times it to the weights.
   void run(Team team, const Batch& batch, double scale) const {
     const int64_t begin = team.begin(blocks_) * kRowBlock, end = min(team.end(blocks_) * kRowBlock, layer_.neurons);
-    const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? team.rank * kRowBlock : begin;
+    const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? 0 : begin;
+    const Sums& room = sums_[gated() ? team.rank : 0];
     for (int64_t first = begin; first < end; first += span) {
-      const Sums sums{sums_.entries + row * stride_, sums_.rows + row, first};
+      const Sums sums{room.entries + row * stride_, room.rows + row, first};
       const int64_t count = min(span, end - first);
       std::fill_n(sums.rows, count, Row{0, false});
       for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
@@ -134,7 +137,7 @@ class Learner {
   size_t number_;
   Rule rule_;
   int64_t stride_, blocks_;
-  Sums sums_;
+  std::vector<Sums> sums_;
 };
 
 }  // namespace neaw::NEAW_ISA

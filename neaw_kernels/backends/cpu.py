@@ -36,8 +36,8 @@ def _layer(
     out: Sequence[Tensor | None] = (),
 ) -> LayerFields:
     """The members of `Layer` in csrc/cpu/job.h."""
-    outputs = map(address, out) if out else (0, 0, 0, 0, 0, 0)
-    return (*weight.shape[-2:], address(weight), address(residual), lr, address(gate), address(change), *outputs)
+    outputs, shape = map(address, out) if out else (0, 0, 0, 0, 0, 0), weight.shape
+    return (shape[-2], shape[-1], address(weight), address(residual), lr, address(gate), address(change), *outputs)
 
 
 def _learning(update: Update) -> list[tuple[Tensor, Tensor | None, float]]:
@@ -78,7 +78,8 @@ class CpuBackend(Backend):
         per_cloud: bool = False,
     ) -> bool:
         x, index, lengths, _ = points
-        data = (*x.shape[:2], address(x), index is not None, address(index), address(lengths))
+        shape = x.shape
+        data = (shape[0], shape[1], address(x), index is not None, address(index), address(lengths))
         options = (x.dtype is torch.float64, check, per_cloud, torch.get_num_threads())
         return self._native(self._isa, task, *options, data, schedule, layers, address(features), rule or (0, 0, 0, 0))
 

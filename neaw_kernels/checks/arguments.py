@@ -57,7 +57,7 @@ def points(
         lengths = plain(lengths if batched else lengths.reshape(-1), torch.int64)
         require_shape("lengths", lengths, shape[:1])
     _check_stack(weights, shape[2] if index is None else None, shape[0] if per_cloud else None, device)
-    double = x.dtype is torch.float64 or any(weight.dtype is torch.float64 for weight in weights)
+    double = torch.float64 in [tensor.dtype for tensor in (x, *weights)]
     return Points(plain(x, torch.float64 if double else torch.float32), index, lengths, batched)
 
 
