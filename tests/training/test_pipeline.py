@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from neaw import Settings
-from neaw.data import Split
+from neaw import Settings, load
+from neaw.data import CloudDataset, Preprocessing, Split, prepare_clouds
 from neaw.training import Training
 from support.toy_clouds import rod_dataset, small_settings
 
@@ -18,6 +18,17 @@ def test_neaw_rescues_a_collapsed_start_and_its_one_sided_variant_does_not():
     assert neaw["test_accuracy"] > 0.9
     assert neaw["activity_variance"] > 0.85
     assert max(neaw["initial_activity_variance"], hebbian["activity_variance"]) < 0.75
+
+
+@pytest.mark.parametrize(("scaling", "unit", "offset"), [("centre", 0.002, 0), ("centre", 500, 0), ("none", 0.01, 30)])
+def test_size_tells_classes_apart_in_any_unit(scaling, unit, offset, tmp_path):
+    labels = np.arange(60) % 2
+    clouds = np.random.default_rng(0).normal(size=(60, 32, 3)) * (1 + 2 * labels[:, None, None]) * unit + offset
+    preprocessing = Preprocessing(32, scaling=scaling, dimensions=3)
+    points = prepare_clouds(clouds, preprocessing)
+    dataset = CloudDataset(Split(points[:40], labels[:40]), Split(points[:0], labels[:0]), ["0", "1"], preprocessing)
+    Training(dataset, small_settings(lr=None), "cpu").run().model.save(tmp_path / "model.safetensors")
+    assert load(tmp_path).score(clouds[40:], labels[40:]) > 0.9
 
 
 def test_the_hook_sees_every_epoch_of_both_stages():

@@ -13,9 +13,18 @@ from neaw.distributed import world_size
 from neaw.layers import Gate, Rates, WTALayer, apply_changes
 from neaw.settings import Settings
 
+FRAMED_STEPS = 64
+"""Framing copies the clouds, so it is done for this many steps at a time."""
+
 
 class PointEncoder(nn.Module):
-    """Maps clouds `[B, N, in_features]` to features `[B, widths[-1]]`. Other arguments are those of `WTALayer`."""
+    """Maps clouds `[B, N, in_features]` to features `[B, widths[-1]]`. Other arguments are those of `WTALayer`.
+
+    The initial weights suit clouds in the unit ball. For others, set `frame`.
+    """
+
+    frame: Tensor | None
+    """`[2, in_features]`: an origin and a unit. The layers see `(x - origin) / unit`."""
 
     def __init__(
         self,
@@ -35,6 +44,7 @@ class PointEncoder(nn.Module):
             raise ValueError("widths is empty; the encoder needs at least one layer")
         self.in_features, self.out_features = in_features, widths[-1]
         self.synchronize = synchronize
+        self.register_buffer("frame", None)
         self.layers = nn.ModuleList(
             WTALayer(inputs, neurons, rule, a, b, init, gate=gate, synchronize=synchronize, generator=generator)
             for inputs, neurons in pairwise([in_features, *widths])
@@ -49,13 +59,13 @@ class PointEncoder(nn.Module):
         return self.weights[0].device
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        return nk.stack_encode(x, self.weights, lengths)
+        return nk.stack_encode(self._framed(x), self.weights, lengths)
 
     def layer_outputs(self, x: Tensor, lengths: Tensor | None = None) -> list[nk.WTAOutput]:
         """Every layer's winners, counts and distances."""
         outputs: list[nk.WTAOutput] = []
         for layer in self._stack:
-            outputs.append(layer(outputs[-1] if outputs else x, lengths))
+            outputs.append(layer(outputs[-1] if outputs else self._framed(x), lengths))
         return outputs
 
     def learn(
@@ -80,7 +90,7 @@ class PointEncoder(nn.Module):
         check_finite: bool = True,
     ) -> None:
         """`learn`, with the caller deciding whether the ranks take the step together."""
-        rule = self._shared_rule()
+        x, rule = self._framed(x), self._shared_rule()
         if rule is None or synchronize:
             apply_changes(
                 self._stack, lambda: self._changes(x, lengths, check_finite), lr, synchronize, group, check_finite
@@ -94,10 +104,14 @@ class PointEncoder(nn.Module):
         if rule is None:
             for batch in order.split(batch_size):
                 self.step(data[batch], lr, check_finite=check_finite)
-        else:
-            nk.stack_steps(
-                data, order, batch_size, self.weights, lr, *rule, residuals=self._residuals, check_finite=check_finite
-            )
+            return
+        update = (batch_size, self.weights, lr, *rule)
+        if self.frame is None:
+            nk.stack_steps(data, order, *update, residuals=self._residuals, check_finite=check_finite)
+            return
+        for block in order.split(batch_size * FRAMED_STEPS):
+            x, in_turn = self._framed(data[block]), torch.arange(len(block), device=order.device)
+            nk.stack_steps(x, in_turn, *update, residuals=self._residuals, check_finite=check_finite)
 
     @property
     def _stack(self) -> list[WTALayer]:
@@ -106,6 +120,9 @@ class PointEncoder(nn.Module):
     @property
     def _residuals(self) -> list[Tensor]:
         return [layer.residual for layer in self._stack]
+
+    def _framed(self, x: Tensor) -> Tensor:
+        return x if self.frame is None else (x - self.frame[0]) / self.frame[1]
 
     def _shared_rule(self) -> tuple[str, float, float] | None:
         """The layers' `(rule, a, b)`, or None where a gate or a difference between layers rules out the stack ops."""

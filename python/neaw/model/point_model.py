@@ -17,6 +17,7 @@ from neaw.model.classifier import Classifier
 from neaw.model.clouds import Points
 from neaw.model.encoder import PointEncoder
 from neaw.model.features import extract_features, feature_blocks
+from neaw.model.frame import SIZE_KEEPING_SCALINGS, identity_frame
 from neaw.model.tensor_file import read_tensor_file, write_tensor_file
 from neaw.seeds import generator_for
 from neaw.settings import Settings
@@ -57,6 +58,8 @@ class PointModel(nn.Module):
             raise ValueError("preprocessing is not resolved; pass it through neaw.data.resolve_preprocessing")
         self.settings, self.preprocessing, self.class_names = settings, preprocessing, list(class_names)
         self.encoder = build_encoder(settings, preprocessing.dimensions, gate)
+        if preprocessing.scaling in SIZE_KEEPING_SCALINGS:
+            self.encoder.frame = identity_frame(preprocessing.dimensions)
         self.classifier = (
             build_classifier(settings, self.encoder.out_features, len(self.class_names)) if self.class_names else None
         )

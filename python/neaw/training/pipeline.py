@@ -12,6 +12,7 @@ from neaw.distributed import resolve_device
 from neaw.layers import Gate
 from neaw.model.clouds import Clouds
 from neaw.model.features import Activity, feature_blocks, measure_activity
+from neaw.model.frame import fit_frame
 from neaw.model.point_model import PointModel, build_encoder
 from neaw.seeds import generator_for
 from neaw.settings import Settings
@@ -56,6 +57,8 @@ class Training:
         else:
             self.held_out = _on_device(dataset.test, device)
         self.model = PointModel(settings, dataset.preprocessing, _class_names(dataset, self.train), gate).to(device)
+        if self.model.encoder.frame is not None and len(self.train.clouds):
+            self.model.encoder.frame = fit_frame(self.train.clouds, dataset.preprocessing)
         self.encoder_trainer = EncoderTrainer(self.model.encoder, self.train.clouds, settings, data_parallel)
 
     @cached_property
@@ -84,6 +87,7 @@ class Training:
     def initial_activity(self) -> list[Activity]:
         """`activity` before any learning."""
         untrained = build_encoder(self.settings, self._measured.columns).to(self._measured.device)
+        untrained.frame = self.model.encoder.frame
         return measure_activity(untrained, self._measured)
 
     def accuracy(self, part: LabelledClouds) -> float | None:
