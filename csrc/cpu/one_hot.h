@@ -15,8 +15,8 @@ class OneHotSearch final : public Search<T> {
 
   struct Scratch {
     Groups<T> groups;
-    T* norm;
-    int32_t *winner, *pending;
+    Winners<T> winners;
+    T* intercepts;
   };
 
  public:
@@ -29,7 +29,7 @@ class OneHotSearch final : public Search<T> {
         minor_norm_(distances ? arena.take<double>(w_.sets * rows_) : nullptr) {
     for (int thread = 0; thread < threads; ++thread) {
       scratch_.push_back(
-          {Groups<T>(chunk, arena), arena.take<T>(rows_), arena.take<int32_t>(chunk), arena.take<int32_t>(chunk + 1)});
+          {Groups<T>(chunk, arena), Winners<T>(chunk, arena), arena.take<T>(rows_)});
     }
   }
 
@@ -44,17 +44,9 @@ class OneHotSearch final : public Search<T> {
     Groups<T>& groups = scratch.groups;
     const T* columns = column(chunk.set, 0);
     groups.build(chunk.x, chunk.index, chunk.size, w_.inputs);
-    round_norms(norm_ + chunk.set * rows_, scratch.norm);
-    for (int g = 0; g < groups.count; ++g) {
-      const auto& group = groups.groups[g];
-      const Lines<T> lines{columns + group.column * stride_, scratch.norm, w_.neurons};
-      group_winners(lines, groups.value, group.first, group.last, scratch.winner, scratch.pending);
-    }
-    for (int i = 0; i < chunk.size; ++i) {
-      const int64_t winner = chunk.winner[i] = scratch.winner[groups.entry[i]];
-      chunk.value[i] = chunk.x[i] * columns[min<uint64_t>(chunk.index[i], w_.inputs - 1) * stride_ + winner];
-    }
-    for (int i = 0; i < chunk.size; ++i) chunk.value[i] = max(chunk.value[i], T(0));
+    round_norms(norm_ + chunk.set * rows_, scratch.intercepts);
+    const int32_t* winners = scratch.winners.find(groups, {columns, stride_, scratch.intercepts, w_.neurons}, chunk.size);
+    write_points(groups, winners, columns, stride_, chunk.size, chunk.winner, chunk.value);
     for (int i = 0; chunk.winner_dist && i < chunk.size; ++i) {
       chunk.winner_dist[i] = distance(chunk.set, chunk.winner[i], chunk.x + i, chunk.index[i]);
     }
@@ -69,6 +61,17 @@ class OneHotSearch final : public Search<T> {
 
  private:
   T* column(int64_t set, int64_t j) const { return columns_ + (set * round_up(w_.inputs, L) + j) * stride_; }
+
+  static void write_points(const Groups<T>& groups, const int32_t* winners, const T* columns, int64_t stride, int size,
+                           int64_t* __restrict winner, T* __restrict value) {
+    int32_t current = 0;
+    for (int i = 0; i < size; ++i) {
+      const int point = groups.point_of(i);
+      current = winners[i] == Winners<T>::kAsBefore ? current : winners[i];
+      winner[point] = current;
+      value[point] = max(splat(groups.value[i] * columns[groups.column_of(i) * stride + current]), Vec<T>{})[0];
+    }
+  }
 
   // At most one entry of a row does. Taking its square from the norm would cancel, so the others have their own sum.
   template <class V>
@@ -111,7 +114,7 @@ class OneHotSearch final : public Search<T> {
     std::memcpy(minor_norm_ + set * rows_ + k, &minor, sizeof minor);
   }
 
-  // Less their minimum, nearly tied norms keep their differences through the rounding.
+  // Minus the norms, less their minimum: so nearly tied ones keep their differences through the rounding.
   void round_norms(const double* norm, T* rounded) const {
     const int64_t neurons = w_.neurons;
     Vec<double> lanes = splat(norm[neurons - 1]);
@@ -119,8 +122,8 @@ class OneHotSearch final : public Search<T> {
     for (; k + kLanes<double> <= neurons; k += kLanes<double>) lanes = min(lanes, load(norm + k));
     double least = min_across(lanes)[0];
     for (; k < neurons; ++k) least = min(least, norm[k]);
-    for (k = 0; k < neurons; ++k) rounded[k] = T(norm[k] - least);
-    for (; k < rows_; ++k) rounded[k] = kInfinity<T>;
+    for (k = 0; k < neurons; ++k) rounded[k] = T(least - norm[k]);
+    for (; k < rows_; ++k) rounded[k] = -kInfinity<T>;
   }
 
   Weights<T> w_;

@@ -52,6 +52,13 @@ class Search {
 
 NEAW_INLINE int64_t clamp_index(int64_t index, int64_t size) { return max<int64_t>(0, min(index, size - 1)); }
 
+// All ones if the condition holds. Hidden from the compiler, which would otherwise branch on a coin toss.
+NEAW_INLINE int mask_if(bool condition) {
+  int mask = -int(condition);
+  asm("" : "+r"(mask));
+  return mask;
+}
+
 // Squared distances order as their bits do, and a CPU compares integers on more of its ports, beside the FMAs.
 // (One that rounded below zero sorts first, which is as good.) Before AVX-512 there is no 64-bit integer minimum.
 template <class T>
@@ -62,24 +69,33 @@ NEAW_INLINE Vec<Key<T>> as_key(Vec<T> square) {
   return bit_cast<Vec<Key<T>>>(square);
 }
 
-// In each lane, the least key so far and where it first appeared.
-template <class T, class K = Key<T>>
-struct Least {
+// In each lane, the least (or most) key so far and where it first appeared.
+template <class T, class K, bool kLeast>
+struct Extreme {
   Vec<K> key;
   IVec<T> where;
 
-  static NEAW_INLINE Least none() { return {bit_cast<Vec<K>>(splat(kInfinity<T>)), IVec<T>{}}; }
+  static NEAW_INLINE Extreme none() {
+    return {bit_cast<Vec<K>>(splat(kLeast ? kInfinity<T> : -kInfinity<T>)), IVec<T>{}};
+  }
+  static NEAW_INLINE Vec<K> better(Vec<K> a, Vec<K> b) { return kLeast ? min(a, b) : max(a, b); }
 
   NEAW_INLINE void offer(Vec<K> candidate, IVec<T> place) {
-    where = key > candidate ? place : where;
-    key = min(candidate, key);
+    where = (kLeast ? key > candidate : candidate > key) ? place : where;
+    key = better(candidate, key);
   }
 
-  // The least key of all lanes, and its lowest place, in every lane. Unchecked NaN can give any place.
-  NEAW_INLINE Least overall() const {
-    const Vec<K> least = min_across(key);
-    return {least, min_across(key == least ? where : splat(std::numeric_limits<Int<T>>::max()))};
+  // The best key of all lanes, and its lowest place, in every lane. Unchecked NaN can give any place.
+  NEAW_INLINE Extreme overall() const {
+    const Vec<K> best = across(key, [](Vec<K> a, Vec<K> b) { return better(a, b); });
+    return {best, min_across(key == best ? where : splat(std::numeric_limits<Int<T>>::max()))};
   }
 };
+
+template <class T>
+using Least = Extreme<T, Key<T>, true>;
+// With integer keys, it is right wherever it comes out positive: only negative floats order against their bits.
+template <class T, class K>
+using Most = Extreme<T, K, false>;
 
 }  // namespace neaw::NEAW_ISA
