@@ -49,6 +49,8 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         classifier_epochs: int | None = None,
         classifier_batch_size: int | None = None,
         classifier_lr: float | None = None,
+        classifier_schedule: str | None = None,
+        classifier_dropout: float | None = None,
         points: int | None = None,
         columns: str | None = None,
         up_axis: str = Preprocessing.up_axis,
@@ -71,6 +73,8 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         self.classifier_epochs = classifier_epochs
         self.classifier_batch_size = classifier_batch_size
         self.classifier_lr = classifier_lr
+        self.classifier_schedule = classifier_schedule
+        self.classifier_dropout = classifier_dropout
         self.points = points
         self.columns = columns
         self.up_axis = up_axis

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 INITS = ("linear", "equal-norm")
+SCHEDULES = ("cosine", "constant")
 
 PRESETS: dict[str, dict[str, Any]] = {"paper": {}}
 """For each preset, the settings in which it departs from the defaults."""
@@ -38,6 +39,11 @@ class Settings:
     classifier_epochs: int = 100
     classifier_batch_size: int = 32
     classifier_lr: float = 1e-3
+    # The paper leaves the classifier's optimiser and regularisation open; these two were chosen on validation data.
+    classifier_schedule: str = "cosine"
+    """The cosine lowers the rate from `classifier_lr` towards 0, epoch by epoch."""
+    classifier_dropout: float = 0.5
+    """The share of the features that is zeroed in each training step."""
 
     @classmethod
     def from_preset(cls, preset: str = "paper", **changes: Any) -> "Settings":
@@ -48,7 +54,8 @@ class Settings:
     def __post_init__(self) -> None:
         from neaw_kernels import RULE_NAMES  # Not at the top: `neaw --help` reads the defaults without torch.
 
-        for name, choices in (("preset", tuple(PRESETS)), ("init", INITS), ("rule", RULE_NAMES)):
+        named = {"preset": tuple(PRESETS), "init": INITS, "rule": RULE_NAMES, "classifier_schedule": SCHEDULES}
+        for name, choices in named.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
 
@@ -61,7 +68,7 @@ class Settings:
             plain[name] = tuple(_whole(name, width, least=1) for width in _several(getattr(self, name)))
         for name in ("a", "b"):
             plain[name] = _finite(name, getattr(self, name))
-        for name in ("validation", "movement", "classifier_lr"):
+        for name in ("validation", "movement", "classifier_lr", "classifier_dropout"):
             plain[name] = _finite(name, getattr(self, name), least=0)
         if self.lr is not None:
             rates = tuple(_finite("lr", rate, least=0) for rate in _several(self.lr))
@@ -70,8 +77,9 @@ class Settings:
             plain["lr"] = rates[0] if len(rates) == 1 else rates
         if not plain["widths"]:
             raise ValueError("widths is empty; the encoder needs at least one layer")
-        if plain["validation"] >= 1:
-            raise ValueError(f"validation is a share of the training clouds and must be below 1, not {self.validation}")
+        for name in ("validation", "classifier_dropout"):
+            if plain[name] >= 1:
+                raise ValueError(f"{name} is a share and must be below 1, not {plain[name]}")
         for name, value in plain.items():
             object.__setattr__(self, name, value)
 

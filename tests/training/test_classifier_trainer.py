@@ -15,19 +15,29 @@ def task(rows=50):
     features = torch.rand(rows, 20, generator=generator, dtype=torch.float64)
     features[:, ::2] = 0
     features[:30, 5] = 0
+    features *= 0.003
     return features, torch.randint(4, (rows,), generator=generator)
 
 
-@pytest.mark.parametrize("hidden", [(), (9,), (16, 8)])
-def test_training_equals_autograd_with_torch_adam(hidden, monkeypatch):
+@pytest.mark.parametrize(("hidden", "schedule"), [((), "cosine"), ((9,), "constant"), ((16, 8), "cosine")])
+def test_training_equals_autograd_with_torch_adam(hidden, schedule, monkeypatch):
     monkeypatch.setattr(classifier_module, "BATCHES_PER_BLOCK", 3)
-    settings = Settings(hidden=hidden, classifier_epochs=10, classifier_batch_size=8, classifier_lr=0.01)
+    settings = Settings(
+        hidden=hidden,
+        classifier_epochs=10,
+        classifier_batch_size=8,
+        classifier_lr=0.01,
+        classifier_schedule=schedule,
+        classifier_dropout=0,
+    )
     features, labels = task()
     classifier = build_classifier(settings, 20, 4).double()
     plain = copy.deepcopy(classifier)
+    plain.feature_scale.fill_(1 / features.max())
     trainer = ClassifierTrainer(classifier, features.split(7), labels, settings).run()
 
     optimiser, losses = torch.optim.Adam(plain.parameters(), 0.01), []
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 10)
     for epoch in range(10):
         losses.append(0.0)
         for batch in torch.randperm(50, generator=generator_for(0, "classifier", epoch)).split(8):
@@ -36,8 +46,18 @@ def test_training_equals_autograd_with_torch_adam(hidden, monkeypatch):
             loss.backward()
             optimiser.step()
             losses[-1] += loss.item() * len(batch) / 50
+        if schedule == "cosine":
+            cosine.step()
     torch.testing.assert_close(classifier.state_dict(), plain.state_dict())
     assert trainer.history == pytest.approx(losses)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_dropout_zeroes_its_share_everywhere_and_keeps_the_mean(share):
+    features = torch.ones(4001, 8)
+    classifier_module.drop_out(features, share, torch.Generator().manual_seed(0))
+    assert features.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert (features == 0).float().mean(0).tolist() == pytest.approx([share] * 8, abs=0.03)
 
 
 def test_features_that_are_all_zero_give_the_commonest_class():

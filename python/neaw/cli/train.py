@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from neaw.settings import INITS, PRESETS, Settings
+from neaw.settings import INITS, PRESETS, SCHEDULES, Settings
 
 LIST_OPTIONS = ("--widths", "--hidden", "--lr")
 DATA, ENCODER, CLASSIFIER = "Data", "Encoder", "Classifier"
@@ -75,6 +75,12 @@ def train(
         int | None, _option("Clouds a step.", CLASSIFIER, Settings.classifier_batch_size)
     ] = None,
     classifier_lr: Annotated[float | None, _option("Adam's rate.", CLASSIFIER, Settings.classifier_lr)] = None,
+    classifier_schedule: Annotated[
+        str | None, _option(f"{' or '.join(SCHEDULES)}.", CLASSIFIER, Settings.classifier_schedule)
+    ] = None,
+    classifier_dropout: Annotated[
+        float | None, _option("The share of features zeroed in a step.", CLASSIFIER, Settings.classifier_dropout)
+    ] = None,
 ) -> None:
     """Learn a point-cloud encoder without labels, then a classifier on it. The same command resumes a killed run."""
     from neaw.data import Preprocessing, load_dataset
@@ -100,6 +106,8 @@ def train(
         classifier_epochs=classifier_epochs,
         classifier_batch_size=classifier_batch_size,
         classifier_lr=classifier_lr,
+        classifier_schedule=classifier_schedule,
+        classifier_dropout=classifier_dropout,
     )
     preprocessing = Preprocessing(points, columns, up_axis, scaling)
     folder = out or Path("runs") / f"{Path(data).resolve().stem}-{settings.rule}-seed{seed}"

@@ -12,6 +12,9 @@ from neaw.settings import Settings
 class Classifier(nn.Module):
     """Linear layers with LayerNorm and ReLU between them. Maps features `[B, in_features]` to logits `[B, classes]`."""
 
+    feature_scale: Tensor
+    """Multiplies the input. The paper's features are near 0.003, and unscaled they drown in the first layer's bias."""
+
     def __init__(
         self,
         in_features: int,
@@ -22,6 +25,7 @@ class Classifier(nn.Module):
     ) -> None:
         super().__init__()
         self.in_features, self.classes = in_features, classes
+        self.register_buffer("feature_scale", torch.ones(()))
         linears = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise([in_features, *hidden, classes])]
         for linear in linears:
             # nn.Linear's own distribution, which cannot be given a generator.
@@ -34,4 +38,4 @@ class Classifier(nn.Module):
         self.layers.append(linears[-1])
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.layers(features)
+        return self.layers(features * self.feature_scale)

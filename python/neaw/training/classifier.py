@@ -20,8 +20,8 @@ BATCHES_PER_BLOCK = 128
 class ClassifierTrainer(Trainer):
     """Trains `classifier` in place with Adam on the cross-entropy. `history` holds each epoch's mean loss.
 
-    `features` is `[M, K]`, or its blocks of rows in order. A column that is 0 throughout gives its weights no gradient,
-    so it is left out with no change to the result; about half of the paper's 1024 features are such.
+    `features` is `[M, K]`, or its blocks of rows in order; `feature_scale` is set so that the largest becomes 1. A
+    column that is 0 throughout gives its weights no gradient, so it is left out with no change to the result.
     """
 
     stage = "classifier"
@@ -44,6 +44,8 @@ class ClassifierTrainer(Trainer):
             raise ValueError(f"got labels of shape {list(labels.shape)} for {len(self._features)} rows of features")
         if self._labels.min() < 0 or self._labels.max() >= classifier.classes:
             raise ValueError(f"labels must lie between 0 and {classifier.classes - 1}")
+        largest = float(torch.linalg.vector_norm(self._features, math.inf)) if self._features.numel() else 1.0
+        self._features *= classifier.feature_scale.fill_(1 / largest)
         self._adam = FlatAdam([first[:, self._columns], *others])
         self._backprop = Backprop(self._adam.parameters, self._adam.grads)
 
@@ -58,16 +60,19 @@ class ClassifierTrainer(Trainer):
         batch_size, rows = self._settings.classifier_batch_size, len(self._labels)
         step = self.epoch * math.ceil(rows / batch_size)
         order = torch.randperm(rows, generator=generator).to(self._labels.device)
-        total_loss = 0.0
+        lr, total_loss = self._settings.classifier_lr, 0.0
+        if self._settings.classifier_schedule == "cosine":
+            lr *= (1 + math.cos(math.pi * self.epoch / self._settings.classifier_epochs)) / 2
         with torch.inference_mode(), torch.autocast(order.device.type, enabled=False):
             for block in order.split(batch_size * BATCHES_PER_BLOCK):
                 features, labels = self._features.index_select(0, block), self._labels[block]
+                drop_out(features, self._settings.classifier_dropout, generator)
                 one_hot = functional.one_hot(labels, self.classifier.classes).to(features.dtype)
                 logits = []
                 for x, target in zip(features.split(batch_size), one_hot.split(batch_size), strict=True):
                     step += 1
                     logits.append(self._backprop(x, target))
-                    self._adam.step(self._settings.classifier_lr, step)
+                    self._adam.step(lr, step)
                 total_loss += float(functional.cross_entropy(torch.cat(logits), labels, reduction="sum"))
         if not math.isfinite(total_loss):
             raise ValueError(f"the classifier diverged in epoch {self.epoch + 1}; lower its rate")
@@ -80,6 +85,17 @@ class ClassifierTrainer(Trainer):
         first.index_copy_(1, self._columns, self._adam.parameters[0])
         for parameter, trained in zip(others, self._adam.parameters[1:], strict=True):
             parameter.copy_(trained)
+
+
+def drop_out(features: Tensor, share: float, generator: torch.Generator) -> None:
+    """Dropout in place, with `share` rounded down to 1/256ths: a random byte an entry is far cheaper than a float."""
+    dropped = int(share * 256)
+    if dropped:
+        words = torch.empty(math.ceil(features.numel() / 8), dtype=torch.int64).random_(
+            -(2**63), None, generator=generator
+        )
+        draws = words.view(torch.uint8)[: features.numel()].view(features.shape).to(features.device)
+        features.mul_(draws.ge_(dropped)).mul_(256 / (256 - dropped))
 
 
 def _live_columns(blocks: Iterable[Tensor], weight: Tensor) -> tuple[Tensor, Tensor]:
