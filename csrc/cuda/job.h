@@ -9,7 +9,7 @@
 namespace neaw::cuda {
 
 constexpr int kMaxLayers = 8;
-constexpr int kMaxDense = 16;  // inputs of a dense first layer
+constexpr int kMaxDense = 32;  // inputs of a dense first layer
 
 using Key = unsigned long long;  // a score above an index: the least key has the lowest index of the best score
 

@@ -78,9 +78,9 @@ void enqueue(const Job& job) {
   check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, job.device), "query the device");
 
   Step step = job.step;
-  int64_t neurons = 0, padded = 0;
-  for (int depth = 0; depth < step.depth; ++depth) neurons += step.layers[depth].K, padded += step.layers[depth].padded;
-  if (!job.assigned) launch(prepare, "launch prepare", padded, kNeuronThreads, step, job.stream);
+  int64_t neurons = 0;
+  for (int depth = 0; depth < step.depth; ++depth) neurons += step.layers[depth].K;
+  if (!job.assigned) launch(prepare, "launch prepare", neurons, kNeuronThreads, step, job.stream);
   int64_t left = step.order ? job.order_size : step.B;
   do {
     step.B = std::min(step.B, left);

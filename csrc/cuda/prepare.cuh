@@ -5,7 +5,8 @@
 
 namespace neaw::cuda {
 
-constexpr int kNeuronThreads = 128;
+constexpr int kNeuronThreads = 64;  // so few that an H100 holds the blocks of the paper's 1216 neurons at once
+static_assert(kNeuronThreads >= kMaxDense);
 
 struct Pair {
   double first, second;
@@ -13,7 +14,7 @@ struct Pair {
 
 // Combines the block's pairs in a fixed order, for every thread. It is also a barrier.
 struct Reducer {
-  static constexpr int kGroups = 16;
+  static constexpr int kGroups = 8;
   Pair threads[kNeuronThreads], groups[kGroups];
 
   template <class Combine>
@@ -26,7 +27,6 @@ struct Reducer {
     }
     __syncthreads();
     Pair total = groups[0];
-#pragma unroll 5
     for (int i = 1; i < kGroups; ++i) total = combine(total, groups[i]);
     return total;
   }
@@ -40,14 +40,10 @@ struct Neuron {
   int depth, k;
 };
 
-// With `padded`, the blocks also cover the neurons that fill each layer's last tile.
-__device__ inline Neuron neuron_of_block(const Step& step, bool padded) {
+__device__ inline Neuron neuron_of_block(const Step& step) {
   Neuron neuron{0, int(blockIdx.x)};
-  for (;; ++neuron.depth) {
-    const int size = padded ? int(step.layers[neuron.depth].padded) : step.layers[neuron.depth].K;
-    if (neuron.k < size) return neuron;
-    neuron.k -= size;
-  }
+  while (neuron.k >= step.layers[neuron.depth].K) neuron.k -= step.layers[neuron.depth++].K;
+  return neuron;
 }
 
 // Copies a neuron's weights into the table, and sums their squares in float64 as the largest and the rest.
@@ -72,7 +68,7 @@ struct RowWriter {
     const Pair total = reduce(squares, [](Pair a, Pair b) { return merge(a, b); });
     if (threadIdx.x != 0) return;
     const int64_t row = group * layer.padded + k;
-    layer.norms[row] = k < layer.K ? float(total.first + total.second) : INFINITY;
+    layer.norms[row] = float(total.first + total.second);
     layer.parts[2 * row] = total.first;
     layer.parts[2 * row + 1] = total.second;
   }
@@ -91,19 +87,25 @@ __device__ inline void reset(const Step& step, Neuron neuron) {
 
 __global__ void __launch_bounds__(kNeuronThreads) prepare(const __grid_constant__ Step step) {
   NEAW_SHARED(Reducer, reduce);
-  const Neuron neuron = neuron_of_block(step, true);
+  const Neuron neuron = neuron_of_block(step);
   const Layer& layer = step.layers[neuron.depth];
-  const bool real = neuron.k < layer.K;
-  const float filler = is_dense(step, neuron.depth) ? INFINITY : 0;
-  if (real) reset(step, neuron);
+  reset(step, neuron);
   for (int64_t group = 0; group < (step.per_cloud ? step.B : 1); ++group) {
     RowWriter row{layer, group, neuron.k};
     for (int d = threadIdx.x; d < layer.D; d += kNeuronThreads) {
-      const float w = real ? layer.weight[(group * layer.K + neuron.k) * layer.D + d] : filler;
-      report_if(step, real && too_large(w));
+      const float w = layer.weight[(group * layer.K + neuron.k) * layer.D + d];
+      report_if(step, too_large(w));
       row.put(d, w);
     }
     row.close(reduce);
+
+    // The neurons that fill the last tile lie infinitely far away. The blocks share their columns.
+    for (int64_t filler = int64_t(layer.K) + threadIdx.x; filler < layer.padded; filler += kNeuronThreads) {
+      for (int64_t d = neuron.k; d < layer.D; d += layer.K) {
+        layer.table[(group * layer.D + d) * layer.padded + filler] = layer.norms ? 0 : INFINITY;
+      }
+      if (layer.norms && neuron.k == 0) layer.norms[group * layer.padded + filler] = INFINITY;
+    }
   }
 }
 

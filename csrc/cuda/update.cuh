@@ -190,7 +190,7 @@ struct Learner {
 
 __global__ void __launch_bounds__(kNeuronThreads) update(const __grid_constant__ Step step) {
   NEAW_SHARED(UpdateShared, shared);
-  const Neuron neuron = neuron_of_block(step, false);
+  const Neuron neuron = neuron_of_block(step);
   const Layer& layer = step.layers[neuron.depth];
   const Learner learner{step, layer, neuron.depth, neuron.k, shared};
   if (layer.keys && layer.nearest) learner.write_nearest();

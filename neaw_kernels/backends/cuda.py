@@ -17,6 +17,7 @@ class NotCoveredError(ValueError):
 class CudaBackend(DeviceBackend):
     def __init__(self) -> None:
         self.module = native.load("_neaw_cuda")
+        self.device_type: str = self.module.device_type
 
     def run(self, job: Job, fault: Tensor) -> Results:
         x, neurons = job.points.x, [weight.shape[-2] for weight in job.weights]

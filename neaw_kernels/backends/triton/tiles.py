@@ -54,7 +54,7 @@ def _width(inputs: int, least: int, most: int) -> int:
 
 def direct(gpu: Gpu, one_hot: bool, double: bool) -> Sweep:
     if gpu.interpreted:
-        return Sweep(512, 128, 1, 1)
+        return Sweep(128, 64, 1, 1)
     # In one warp the reductions need no barrier.
     return Sweep(64 if one_hot or double else 128, 16, 1, 1)
 
@@ -62,7 +62,7 @@ def direct(gpu: Gpu, one_hot: bool, double: bool) -> Sweep:
 @cache
 def matrix(gpu: Gpu, inputs: int, double: bool) -> Sweep:
     if gpu.interpreted:
-        return Sweep(512, 128, _width(inputs, 16, 128), 1)
+        return Sweep(128, 64, _width(inputs, 16, 128), 1)
     if double:
         return Sweep(64, 32, _width(inputs, 16, 32), 4, 2)
     if gpu.shared_bytes <= 64 * 1024:  # Turing, whose matrix units Triton does not use
@@ -74,14 +74,14 @@ def matrix(gpu: Gpu, inputs: int, double: bool) -> Sweep:
 
 def rows(gpu: Gpu, inputs: int, entries: int = 2048) -> Rows:
     columns = _width(inputs, 4, 128)
-    return Rows(512 if gpu.interpreted else min(entries // columns, 128), columns)
+    return Rows(256 if gpu.interpreted else min(entries // columns, 128), columns)
 
 
 @cache
 def sums(gpu: Gpu, inputs: int) -> tuple[int, int, int]:
     """The neurons, terms and columns in a tile of the sums that make a change."""
     terms, columns = rows(gpu, inputs, 1024)
-    return (128, 128 if columns == 4 else 16, columns) if gpu.interpreted else (1, terms, columns)
+    return (32, 32, columns) if gpu.interpreted else (1, terms, columns)
 
 
 def neuron_tiles_per_program(gpu: Gpu, sweep: Sweep, point_tiles: int, neuron_tiles: int) -> int:
