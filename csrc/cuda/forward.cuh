@@ -209,8 +209,9 @@ __global__ void __launch_bounds__(kForwardThreads, 2) forward(const __grid_const
       }
       if (layer.winner_dist) {
         const float* w = layer.weight + (group * layer.K + k) * layer.D;
+        const int64_t parts = 2 * (group * layer.padded + k);
         layer.winner_dist[slot] = dense ? dense_distance(step.x + row * inputs, w, inputs)
-                                        : one_hot_distance(mine.s, w[mine.j], layer.parts + 2 * (group * layer.padded + k));
+                                        : one_hot_distance(mine.s, w[mine.j], layer.parts + parts);
       }
     }
     mine = {k, value};

@@ -31,7 +31,9 @@ class CudaBackend(DeviceBackend):
         return results
 
     def run_steps(self, job: Job, order: Tensor, batch_size: int, fault: Tensor) -> None:
-        self._enqueue(job, Results(None, None, [], []), fault, (address(order), len(order), min(batch_size, len(order))))
+        self._enqueue(
+            job, Results(None, None, [], []), fault, (address(order), len(order), min(batch_size, len(order)))
+        )
 
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
         job, results = Job(points, [weight], rule, gate), Results(out, None, [torch.empty_like(weight)], [])

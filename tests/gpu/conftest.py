@@ -1,4 +1,5 @@
 import pytest
+
 from support.backends import GPU_TARGETS
 
 

@@ -2,13 +2,15 @@
 
 import pytest
 import torch
-from support.gpus import GPUS
-from support.inputs import KINDS, assert_same_bits, copies, each, floats, layer, stack, with_floats
 
 import neaw_kernels as nk
-from neaw_kernels import backends
+from neaw_kernels import backends, diagnosis, engine
 from neaw_kernels.backends.cuda import NotCoveredError
+from neaw_kernels.rules import RULES, Rule
+from neaw_kernels.structures import Points, Update
 from neaw_kernels.testing import assert_change, assert_outputs
+from support.gpus import GPUS
+from support.inputs import KINDS, assert_same_bits, copies, each, floats, layer, stack, with_floats
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -29,7 +31,7 @@ def only(ops, name):
 @every_kind
 def test_neurons_that_fill_whole_chunks_beside_others_that_win_little(ops, kind):
     x, weight = layer(kind, 2, 700, 5)
-    weight[:2] *= 0.1
+    weight = torch.nn.functional.normalize(weight) * torch.tensor([[4], [0.1], [4], [0.1], [4]])
     out = check(ops, x, weight, torch.tensor([700, 650]), ["oja", "kmeans"])
     assert out.counts.sum(0).max() >= 2 * 256
 
@@ -51,7 +53,9 @@ def test_tiles_that_improve_on_no_neuron_are_skipped_and_ties_are_not(ops, kind,
     x, weight = layer(kind, 1, 130, 4, dtype=dtype)
     far = with_floats(x, floats(x).abs() + 50)
     parts = [far, x, far, far, x]
-    cloud = nk.OneHot(*(torch.cat(t, 1) for t in zip(*parts, strict=True))) if kind == "one-hot" else torch.cat(parts, 1)
+    cloud = (
+        nk.OneHot(*(torch.cat(t, 1) for t in zip(*parts, strict=True))) if kind == "one-hot" else torch.cat(parts, 1)
+    )
     assert torch.equal(check(ops, cloud, weight).nearest, ops.wta(x, weight).nearest + 130)
 
 
@@ -122,6 +126,26 @@ def test_sound_input_takes_the_fused_path(ops, monkeypatch):
     ops.stack_delta(x, weights, lengths=lengths)
     ops.stack_step(x, weights, 0.1, "hebb", lengths=lengths)
     ops.stack_steps(x, [2, 1], 1, weights, 0.1, lengths=lengths)
+
+
+class OnTheDevice(torch.Tensor):
+    """Where the CPU stands in for a GPU, this is how a rate comes to be passed by address."""
+
+    is_cpu = False
+
+
+@pytest.mark.parametrize("rates", [0.25, [0.5, 0.25]])
+def test_a_rate_on_the_device_is_read_there(ops, rates):
+    x, weights = stack(widths=(9, 5))
+    expected, update = copies(weights), Update(weights, None, torch.tensor(rates).as_subclass(OnTheDevice))
+    ops.stack_step(x, expected, rates)
+    engine.stack_step(backends.choose(ops.name, x.device), Points(x, None, None), update, Rule(*RULES["neaw"]), True)
+    assert_same_bits(weights, expected)
+
+
+def test_the_doctors_check(ops):
+    with torch.device("cpu"):
+        diagnosis.check_backend(ops.name, ops.device)
 
 
 def test_checks_change_no_result(ops):

@@ -4,11 +4,11 @@ import contextlib
 
 import pytest
 import torch
-from support.inputs import KINDS, assert_same_bits, copies, each, floats, layer, stack
 
 import neaw_kernels as nk
 from neaw_kernels import backends
 from neaw_kernels.testing import assert_change, assert_outputs
+from support.inputs import KINDS, assert_same_bits, copies, each, floats, layer, stack
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 every_kind = pytest.mark.parametrize("kind", KINDS)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import emulation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Triton and the emulation need Linux")

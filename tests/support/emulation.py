@@ -28,7 +28,9 @@ SANITIZERS = {
 
 
 def _compile(*arguments):
-    return subprocess.run([*COMPILER, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    return subprocess.run(
+        [*COMPILER, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.strip()
 
 
 def build_plumbing(folder):

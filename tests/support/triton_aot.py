@@ -29,10 +29,17 @@ OTHER_SIZES = [(1, 1, 1), (16, 1024, 64), (3, 1001, 5), (70000, 40000, 17)]
 def run_case(case, B, N, K):
     """`case` is op:D:dtype, then any of :one-hot and :padded. Meta tensors have sizes, but take no memory."""
     op, D, dtype, *flags = case.split(":")
-    D, floats, ints = int(D), {"dtype": getattr(torch, dtype), "device": "meta"}, {"dtype": torch.int64, "device": "meta"}
+    D, floats, ints = (
+        int(D),
+        {"dtype": getattr(torch, dtype), "device": "meta"},
+        {"dtype": torch.int64, "device": "meta"},
+    )
     index = torch.empty(B, N, **ints) if "one-hot" in flags else None
     x = torch.empty((B, N, D) if index is None else (B, N), **floats)
-    points, weight = Points(x, index, torch.empty(B, **ints) if "padded" in flags else None), torch.empty(K, D, **floats)
+    points, weight = (
+        Points(x, index, torch.empty(B, **ints) if "padded" in flags else None),
+        torch.empty(K, D, **floats),
+    )
     update = Update([weight], [torch.empty_like(weight)], torch.tensor(0.1, dtype=torch.float64))
     backend, gated = TritonBackend(), Rule(*RULES["neaw"])
     if op == "encode":

@@ -16,9 +16,9 @@ from neaw_kernels.rules import Rule
 from neaw_kernels.structures import Points, Update, WTAOutput
 
 
-def _aligned(points: Points) -> Points:
-    """Kernels read 16 bytes at a time, and would be compiled again for a slice that starts in between."""
-    return points._replace(x=points.x.clone()) if address(points.x) % 16 else points
+def _aligned(tensor: Tensor) -> Tensor:
+    """For a slice that starts between two 16-byte loads, Triton would compile again, and sum in another order."""
+    return tensor.clone() if address(tensor) % 16 else tensor
 
 
 def _moved(numbers: Tensor, like: Tensor) -> Tensor:
@@ -57,10 +57,10 @@ def _outputs(job: Job, neurons: int, last: bool) -> Outputs:
 
 class TritonBackend(DeviceBackend):
     def run(self, job: Job, fault: Tensor) -> Results:
-        points, changes, counts = _aligned(job.points), [], []
+        points, changes, counts = job.points._replace(x=_aligned(job.points.x)), [], []
         if job.update is not None:
             update, clouds = _with_device_rate(job.update), points.non_empty()
-        for depth, weight in enumerate(job.weights):
+        for depth, weight in enumerate(map(_aligned, job.weights)):
             out = _outputs(job, weight.shape[-2], depth == len(job.weights) - 1)
             layer.assign(points, weight, out, fault)
             # Later layers read only this one's outputs, so its weight can change at once.
@@ -83,9 +83,9 @@ class TritonBackend(DeviceBackend):
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
         if not points.x.numel():
             return torch.zeros_like(weight)
-        to = Destination(torch.empty_like(weight))
+        points, to = points._replace(x=_aligned(points.x)), Destination(torch.empty_like(weight))
         with on_device_of(weight):
-            layer.change(_aligned(points), weight, Outputs(*out), rule, gate, to, unread_fault(weight))
+            layer.change(points, _aligned(weight), Outputs(*out), rule, gate, to, unread_fault(weight))
         return to.target
 
     def fused_apply(self, update: Update, changes: Sequence[Tensor], clouds: Tensor, check: bool) -> bool:
@@ -93,6 +93,8 @@ class TritonBackend(DeviceBackend):
             moved, count, block = _with_device_rate(update), _moved(clouds, fault), 1024
             for depth, change in enumerate(changes):
                 entries = change.numel()
-                launch(add_change, cdiv(entries, block), change, *_destination(moved, depth, count), fault, entries, block)
+                launch(
+                    add_change, cdiv(entries, block), change, *_destination(moved, depth, count), fault, entries, block
+                )
 
         return attempt(add, changes[0], update.tensors(), check)[0]

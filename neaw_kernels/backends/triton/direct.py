@@ -111,9 +111,9 @@ def sweep_direct(
         group = cloud * per_cloud
         table += group * D * padded
         if index is None:
-            coordinates = ()
-            for d in tl.static_range(D):
-                coordinates = coordinates + (tl.load(x + row * D + d)[None, :],)  # noqa: RUF005  (Triton has no *)
+            coordinates = (tl.load(x + row * D)[None, :],)
+            for d in tl.static_range(1, D):
+                coordinates += (tl.load(x + row * D + d)[None, :],)  # type: ignore[assignment]
         else:
             s = tl.load(x + row)[None, :]
             columns = table + column_of(tl.load(index + row), D)[None, :] * padded
@@ -134,7 +134,9 @@ def sweep_direct(
             choice = tl.where(score < best, step, choice)
             best = tl.minimum(best, score)
             if slots is not None:
-                offer_points(slots + cloud * padded + neuron, ceiling, by_neuron, point, point_mask, 1, index is not None)
+                offer_points(
+                    slots + cloud * padded + neuron, ceiling, by_neuron, point, point_mask, 1, index is not None
+                )
         origin = choice * BLOCK_K
         choice = origin + BLOCK_K - 1
         for start in range(0, BLOCK_K, BLOCK_K // 4):  # a quarter at a time, to save registers

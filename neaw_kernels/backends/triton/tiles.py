@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 import torch
+import triton
 
 from neaw_kernels.backends.triton.launch import INTERPRETED
 
@@ -40,8 +41,8 @@ class Rows(NamedTuple):
 def gpu(device: torch.device) -> Gpu:
     if INTERPRETED:
         return Gpu(1, 0, interpreted=True)
-    properties = torch.cuda.get_device_properties(device)
-    return Gpu(properties.multi_processor_count, properties.shared_memory_per_block_optin)
+    properties = triton.runtime.driver.active.utils.get_device_properties(device.index)
+    return Gpu(properties["multiprocessor_count"], properties["max_shared_mem"])
 
 
 def cdiv(size: int, tile: int) -> int:
@@ -56,7 +57,7 @@ def direct(gpu: Gpu, one_hot: bool, double: bool) -> Sweep:
     if gpu.interpreted:
         return Sweep(128, 64, 1, 1)
     # In one warp the reductions need no barrier.
-    return Sweep(64 if one_hot or double else 128, 16, 1, 1)
+    return Sweep(64 if one_hot or double else 128, 8 if double else 16, 1, 1)
 
 
 @cache
@@ -67,9 +68,10 @@ def matrix(gpu: Gpu, inputs: int, double: bool) -> Sweep:
         return Sweep(64, 32, _width(inputs, 16, 32), 4, 2)
     if gpu.shared_bytes <= 64 * 1024:  # Turing, whose matrix units Triton does not use
         return Sweep(32, 32, 16, 8)
-    neurons = 64 if gpu.shared_bytes > 200 * 1024 else 32  # only Hopper and later have the room, in registers too
-    resident = inputs <= (128 if gpu.shared_bytes > 128 * 1024 else 64)
-    return Sweep(128, neurons, _width(inputs, 16, 128) if resident else 32, 8, 3)
+    hopper = gpu.shared_bytes > 200 * 1024  # or later; the others lack the registers for 64 neurons
+    if inputs <= (128 if gpu.shared_bytes > 128 * 1024 else 64):  # the points stay on chip
+        return Sweep(128, 64 if hopper else 32, _width(inputs, 16, 128), 8, 3)
+    return Sweep(128, 64 if hopper and inputs % 4 == 0 else 32, 32, 8, 3)  # odd rows take a register for each address
 
 
 def rows(gpu: Gpu, inputs: int, entries: int = 2048) -> Rows:
