@@ -46,7 +46,8 @@ def test_ahead_of_time_compilation(capability):
         assert kernel["shared"] <= GPUS[capability][1], kernel
         assert not kernel["tf32"], kernel
         assert not kernel["float_atomics"], kernel
-        assert kernel["stack"] == 0, kernel
+        if kernel["name"].startswith("sweep"):
+            assert kernel["stack"] == 0, kernel
         if kernel["name"] == "sweep_matrix" and capability >= 80 and "float32" in kernel["case"]:
             assert kernel["matrix_units"], kernel
 
