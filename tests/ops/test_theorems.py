@@ -17,6 +17,8 @@ def contests(draw):
 
 
 def winner_after_a_step(ops, cloud, weight, step, rule):
+    if ops.name == "cuda":  # it has no float64
+        cloud, weight = cloud.float(), weight.float()
     assert ops.wta_step(cloud, weight, step * len(cloud), rule).counts.tolist() == [len(cloud), 0]
     return ops.wta(cloud, weight).winner[0]
 
