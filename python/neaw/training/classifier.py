@@ -45,6 +45,8 @@ class ClassifierTrainer(Trainer):
         if self._labels.min() < 0 or self._labels.max() >= classifier.classes:
             raise ValueError(f"labels must lie between 0 and {classifier.classes - 1}")
         largest = float(torch.linalg.vector_norm(self._features, math.inf)) if self._features.numel() else 1.0
+        if not math.isfinite(largest):
+            raise ValueError("the features hold NaN or inf")
         self._features *= classifier.feature_scale.fill_(1 / largest)
         self._adam = FlatAdam([first[:, self._columns], *others])
         self._backprop = Backprop(self._adam.parameters, self._adam.grads)
@@ -109,11 +111,10 @@ def _live_columns(blocks: Iterable[Tensor], weight: Tensor) -> tuple[Tensor, Ten
         used = block.any(0)
         live |= used
         kept.append((used, block[:, used]))
-    features = weight.new_zeros(sum(len(values) for _, values in kept), int(live.sum()))
-    start = 0
-    for used, values in kept:
-        features[start : start + len(values), used[live]] = values
-        start += len(values)
-    if not features.isfinite().all():
-        raise ValueError("the features hold NaN or inf")
+    end = sum(len(values) for _, values in kept)
+    features = weight.new_empty(end, int(live.sum()))
+    while kept:  # Last first, so that each block's memory is given back as the table's is taken up.
+        used, values = kept.pop()
+        features[end - len(values) : end].zero_()[:, used[live]] = values
+        end -= len(values)
     return live.nonzero().squeeze(1), features
