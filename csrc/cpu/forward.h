@@ -7,6 +7,7 @@
 #include "cpu/batch.h"
 #include "cpu/narrow.h"
 #include "cpu/one_hot.h"
+#include "cpu/terms.h"
 #include "cpu/wide.h"
 
 namespace neaw::NEAW_ISA {
@@ -33,8 +34,9 @@ class Forward {
   };
 
  public:
-  Forward(const Job& job, int64_t clouds, int threads, Arena& arena)
-      : job_(job), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))) {
+  // `terms` has each layer's room for a gated rule's terms, or null.
+  Forward(const Job& job, const std::vector<Term<T>*>& terms, int64_t clouds, int threads, Arena& arena)
+      : job_(job), terms_(terms), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))) {
     int64_t widest = 0;
     for (const Layer& layer : job.layers) {
       searches_.push_back(make_search(layer, threads, arena));
@@ -175,7 +177,9 @@ class Forward {
         score[k] = min(chunk.score[k], score[k]);
       }
     }
-    if (layer.nearest_dist && (earlier + 1) * chunk_ >= batch.length(cloud)) measure_nearest(batch, l, cloud);
+    if ((earlier + 1) * chunk_ < batch.length(cloud)) return;
+    if (layer.nearest_dist) measure_nearest(batch, l, cloud);
+    if (terms_[l]) list_terms(batch, l, cloud, terms_[l]);
   }
 
   template <class To, class From, class Combine>
@@ -195,6 +199,7 @@ class Forward {
   }
 
   const Job& job_;
+  const std::vector<Term<T>*>& terms_;
   const int chunk_;
   const int64_t chunks_;
   std::vector<std::unique_ptr<Search<T>>> searches_;

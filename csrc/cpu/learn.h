@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "cpu/batch.h"
 #include "cpu/commit.h"
+#include "cpu/terms.h"
 
 namespace neaw::NEAW_ISA {
 
@@ -26,10 +26,11 @@ class Learner {
   };
 
  public:
-  Learner(const Job& job, size_t layer, int threads, Arena& arena)
+  Learner(const Job& job, size_t layer, const Term<T>* terms, int threads, Arena& arena)
       : layer_(job.layers[layer]),
         number_(layer),
         rule_(job.rule),
+        terms_(terms),
         stride_(round_up(layer_.inputs, kLanes<T>)),
         blocks_(ceil_div(layer_.neurons, kRowBlock)) {
     // A gated rule's terms are listed by neuron, so a few rows at a time will do. The others' are listed by point.
@@ -52,8 +53,9 @@ class Learner {
         const int64_t length = batch.length(cloud);
         if (!length) continue;
         const Cloud<T> input = input_of<T>(batch, number_, cloud);
-        if (gated()) add_nearest(sums, count, input, cloud, length);
-        else add_won(sums, count, input, cloud * batch.job.points, length);
+        const int64_t at = cloud * batch.job.points;
+        if (gated()) input.index ? add_nearest<true>(sums, count, input, cloud) : add_nearest<false>(sums, count, input, cloud);
+        else input.index ? add_won<true>(sums, count, input, at, length) : add_won<false>(sums, count, input, at, length);
       }
       for (int64_t k = first; k < first + count; ++k) finish(sums, k, scale);
     }
@@ -67,38 +69,35 @@ class Learner {
     return kind == Coefficient::value ? y : kind == Coefficient::one;
   }
 
-  NEAW_INLINE void add(const Sums& sums, int64_t k, Cloud<T> input, int64_t point, double alpha, double gamma) const {
-    const int64_t row = k - sums.first, inputs = layer_.inputs;
-    double* __restrict entries = sums.entries + row * stride_;
-    if (!sums.rows[row].touched) {
+  // The point is x[0..D), or with `one_hot` the value *x in `column`.
+  template <bool one_hot>
+  NEAW_INLINE void add(const Sums& sums, int64_t k, const T* x, int64_t column, double alpha, double gamma) const {
+    Row& row = sums.rows[k - sums.first];
+    double* __restrict entries = sums.entries + (k - sums.first) * stride_;
+    if (__builtin_expect(!row.touched, 0)) {
       std::fill_n(entries, stride_, 0);
-      sums.rows[row].touched = true;
+      row.touched = true;
     }
-    if (input.index) {
-      entries[min<uint64_t>(input.index[point], inputs - 1)] += alpha * input.x[point];
-      sums.rows[row].decay += alpha * gamma;
-      return;
+    if constexpr (one_hot) {
+      entries[column] += alpha * *x;
+      row.decay += alpha * gamma;
+    } else {
+      const T* w = row_of(layer_.weight, k);
+      for (int64_t d = 0; d < layer_.inputs; ++d) entries[d] += alpha * (x[d] - gamma * w[d]);
     }
-    const T *x = input.x + point * inputs, *w = row_of(layer_.weight, k);
-    for (int64_t d = 0; d < inputs; ++d) entries[d] += alpha * (x[d] - gamma * w[d]);
   }
 
-  NEAW_INLINE void add_nearest(const Sums& sums, int count, Cloud<T> input, int64_t cloud, int64_t length) const {
-    const double share = 1.0 / length, gates[3] = {rule_.a * share, 0, -rule_.b * share};
+  template <bool one_hot>
+  __attribute__((noinline)) void add_nearest(Sums sums, int count, Cloud<T> input, int64_t cloud) const {
     const double gamma = coefficient(rule_.gamma, 0);
-    for (int64_t k = sums.first, at = cloud * layer_.neurons + k; k < sums.first + count; ++k, ++at) {
-      double alpha;
-      if (layer_.gate) {
-        alpha = static_cast<const T*>(layer_.gate)[at] * share;
-      } else {
-        const int64_t wins = layer_.counts[at] * layer_.neurons;
-        alpha = gates[(wins >= length) + (wins > length)];
-      }
-      add(sums, k, input, min<uint64_t>(layer_.nearest[at], length - 1), alpha, gamma);
+    const Term<T>* term = terms_ + cloud * layer_.neurons + sums.first;
+    for (int64_t k = sums.first; k < sums.first + count; ++k, ++term) {
+      add<one_hot>(sums, k, one_hot ? &term->value : input.x + term->where * layer_.inputs, term->where, term->alpha, gamma);
     }
   }
 
-  void add_won(const Sums& sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
+  template <bool one_hot>
+  __attribute__((noinline)) void add_won(Sums sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
     constexpr int kRun = 256;
     const int64_t* winner = layer_.winner + at;
     const T* value = static_cast<const T*>(layer_.value) + at;
@@ -112,7 +111,9 @@ class Learner {
       }
       for (int i = 0; i < found; ++i) {
         const int32_t p = own[i];
-        add(sums, winner[p], input, p, coefficient(rule_.alpha, value[p]) * share, coefficient(rule_.gamma, value[p]));
+        const int64_t column = one_hot ? min<uint64_t>(input.index[p], layer_.inputs - 1) : 0;
+        add<one_hot>(sums, winner[p], input.x + p * (one_hot ? 1 : layer_.inputs), column,
+                     coefficient(rule_.alpha, value[p]) * share, coefficient(rule_.gamma, value[p]));
       }
     }
   }
@@ -136,6 +137,7 @@ class Learner {
   const Layer& layer_;
   size_t number_;
   Rule rule_;
+  const Term<T>* terms_;
   int64_t stride_, blocks_;
   std::vector<Sums> sums_;
 };

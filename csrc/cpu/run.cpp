@@ -102,18 +102,27 @@ bool run_as(Job job) {
   const int64_t clouds = job.batch_size ? min(job.batch_size, total) : total;
   const int threads = threads_for(job, clouds);
   Arena arena;
+  std::vector<Term<T>*> terms;
+  for (const Layer& layer : job.layers) {
+    terms.push_back(job.rule.alpha == Coefficient::gate ? arena.take<Term<T>>(clouds * layer.neurons) : nullptr);
+  }
   std::optional<Forward<T>> forward;
   std::vector<Learner<T>> learners;
   if (job.task == Task::step || job.task == Task::stack_delta) keep_outputs_for_learning<T>(job, clouds, arena);
-  if (job.task != Task::delta) forward.emplace(job, clouds, threads, arena);
-  for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l) learners.emplace_back(job, l, threads, arena);
+  if (job.task != Task::delta) forward.emplace(job, terms, clouds, threads, arena);
+  for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l) learners.emplace_back(job, l, terms[l], threads, arena);
 
   std::atomic<bool> bad_residual{false}, declined{false};
   parallel(threads, [&](Team team) {
     if (job.check && !residuals_small<T>(team, job)) bad_residual = true;
     for (int64_t first = 0;; team.barrier()) {
       const Batch batch{job, first, min(clouds, total - first)};
-      if (forward) forward->run(team, batch);
+      if (forward) {
+        forward->run(team, batch);
+      } else if (terms[0]) {
+        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud) list_terms(batch, 0, cloud, terms[0]);
+        team.barrier();
+      }
       // Every thread reaches the same verdict.
       if (job.check && (bad_residual || !surely_safe(team, batch, *forward))) return void(declined = true);
       const double share = 1.0 / max<int64_t>(1, batch.non_empty());
