@@ -88,7 +88,6 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         if is_file_list(X):
             raise ValueError("X names files, and fit takes arrays; read the files with neaw.data.load_files")
         clouds = as_arrays(X)
-        classes: np.ndarray
         if y is None:
             classes, labels = np.empty(0), np.full(len(clouds), UNLABELLED)
         else:
@@ -105,7 +104,8 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
             points = np.concatenate([points, prepare_clouds(as_arrays(unlabelled), preprocessing)])
             labels = np.pad(labels, (0, len(unlabelled)), constant_values=UNLABELLED)
 
-        dataset = CloudDataset(Split(points, labels), Split(points[:0], labels[:0]), classes.tolist(), preprocessing)
+        names: list[Any] = classes.tolist()
+        dataset = CloudDataset(Split(points, labels), Split(points[:0], labels[:0]), names, preprocessing)
         self.model_ = Training(dataset, settings, self.device, self.gate).run().model
         self.classes_ = classes
         self._n_features_out = self.model_.encoder.out_features
