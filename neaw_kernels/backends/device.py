@@ -125,9 +125,12 @@ def attempt(kernels: Callable[[Tensor], T], like: Tensor, written: Sequence[Tens
         flat = [tensor.detach().view(-1) for tensor in written]
         backup = torch.cat(flat) if flat else None
         fault = torch.zeros((), dtype=torch.int32, device=like.device)
-        result = kernels(fault)
-        sound = not fault.item()
-        if backup is not None and not sound:
-            for tensor, saved in zip(flat, backup.split([len(tensor) for tensor in flat]), strict=True):
-                tensor.copy_(saved)
+        sound = False
+        try:
+            result = kernels(fault)
+            sound = not fault.item()
+        finally:  # also when memory runs out between two layers
+            if backup is not None and not sound:
+                for tensor, saved in zip(flat, backup.split([len(tensor) for tensor in flat]), strict=True):
+                    tensor.copy_(saved)
         return sound, result

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/prove"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider"]
 SUITE = ["tests/ops", "tests/gpu/test_kernels.py", "tests/gpu/test_on_a_gpu.py"]
+SUITE += ["tests/losses/test_triton_stages.py::test_the_kernels_match_autograd_on_a_gpu"]
 SANITIZED = ["tests/gpu/test_kernels.py", "tests/ops/test_bad_input.py::test_unchecked_garbage_stays_in_bounds"]
 BENCHMARK_SHARE = 0.3  # of the time limit, kept free whatever the tests take
 

@@ -128,6 +128,23 @@ def test_sound_input_takes_the_fused_path(ops, monkeypatch):
     ops.stack_steps(x, [2, 1], 1, weights, 0.1, lengths=lengths)
 
 
+def test_running_out_of_memory_in_a_later_layer_changes_no_layer(ops, monkeypatch):
+    only(ops, "triton")
+    from neaw_kernels.backends.triton import layer
+
+    def change_the_first(points, *arguments, change=layer.change):
+        if points.index is not None:
+            raise torch.OutOfMemoryError
+        change(points, *arguments)
+
+    monkeypatch.setattr(layer, "change", change_the_first)
+    x, weights = stack()
+    before = copies(weights)
+    with pytest.raises(torch.OutOfMemoryError):
+        ops.stack_step(x, weights, 0.1)
+    assert_same_bits(weights, before)
+
+
 class OnTheDevice(torch.Tensor):
     """Where the CPU stands in for a GPU, this is how a rate comes to be passed by address."""
 
