@@ -203,6 +203,21 @@ NEAW_INLINE Vec<T> load_narrowed(const double* from) {
   return __builtin_convertvector(doubles, Vec<T>);
 }
 
+// Bit i is set where lane i of a comparison is.
+template <class V>
+NEAW_INLINE uint32_t lane_bits(V mask) {
+  [[maybe_unused]] constexpr bool single = sizeof(Element<V>) == 4;
+#ifdef NEAW_X86
+  if constexpr (single) return NEAW_X86(movemask_ps)(bit_cast<Vec<float>>(mask));
+  else return NEAW_X86(movemask_pd)(bit_cast<Vec<double>>(mask));
+#elif defined(__AVX512DQ__)
+  if constexpr (single) return _mm512_movepi32_mask(bit_cast<__m512i>(mask));
+  else return _mm512_movepi64_mask(bit_cast<__m512i>(mask));
+#else
+  return sum(mask & (1 << lane_numbers<Element<V>>()));
+#endif
+}
+
 // Interleaves the low or high halves of two vectors, within each 16 bytes.
 template <int Lanes, int Group, int High>
 struct Interleave {

@@ -1,12 +1,15 @@
 // The forward pass. A task takes one chunk of a cloud through every layer, while its points are in the cache.
+// After each wave of tasks, the threads turn from points to neurons, for the one-hot layers' nearest points.
 #pragma once
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "cpu/batch.h"
 #include "cpu/narrow.h"
 #include "cpu/one_hot.h"
+#include "cpu/one_hot_nearest.h"
 #include "cpu/terms.h"
 #include "cpu/wide.h"
 
@@ -19,6 +22,8 @@ struct Extent {
 
 template <class T>
 class Forward {
+  static constexpr int64_t kWavePoints = 1 << 17;
+
   struct Scratch {
     int64_t* winner[2];  // layers that keep no outputs take turns with these
     T* value[2];
@@ -36,13 +41,19 @@ class Forward {
  public:
   // `terms` has each layer's room for a gated rule's terms, or null.
   Forward(const Job& job, const std::vector<Term<T>*>& terms, int64_t clouds, int threads, Arena& arena)
-      : job_(job), terms_(terms), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))) {
+      : job_(job), terms_(terms), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))), wave_(clouds * chunks_) {
     int64_t widest = 0;
     for (const Layer& layer : job.layers) {
       searches_.push_back(make_search(layer, threads, arena));
-      const bool scored = chunks_ > 1 && layer.nearest;
+      const size_t l = searches_.size() - 1;
+      by_neuron_.emplace_back();
+      if (one_hot(l) && (layer.nearest || terms[l])) {
+        wave_ = min(wave_, max<int64_t>(kWavePoints / chunk_, 8 * threads));
+        by_neuron_[l].emplace(job, layer, *searches_[l], terms[l], wave_, chunk_, threads, arena);
+      }
+      const bool scored = chunks_ > 1 && layer.nearest && !one_hot(l);
       merged_.push_back({arena.take<int64_t>(clouds), scored ? arena.take<double>(clouds * layer.neurons) : nullptr});
-      widest = max(widest, round_up(layer.neurons, kNeuronPadding));
+      widest = max(widest, layer.neurons);
     }
     for (int thread = 0; thread < threads; ++thread) {
       scratch_.push_back({{arena.take<int64_t>(chunk_), arena.take<int64_t>(chunk_)},
@@ -52,14 +63,22 @@ class Forward {
     }
   }
 
-  // Every thread of the team calls this; all outputs stand when it returns.
+  // Every thread of the team calls this. When it returns, all that this thread's neurons learn from stands.
   void run(Team team, const Batch& batch) {
     prepare(team, batch);
     team.barrier();
-    for (int64_t task = team.rank; task < batch.size * chunks_; task = next_task_++) {
-      run_chunk(team.rank, batch, task / chunks_, task % chunks_ * chunk_);
+    for (int64_t first = 0, tasks = batch.size * chunks_; first < tasks; first += wave_) {
+      const int64_t size = min(wave_, tasks - first);
+      if (first) team.barrier();
+      for (int64_t slot = team.rank; slot < size; slot = next_slot_++) {
+        run_chunk(team.rank, batch, slot, (first + slot) / chunks_, (first + slot) % chunks_ * chunk_);
+      }
+      team.barrier();
+      if (team.rank == 0) next_slot_ = team.size;
+      for (auto& nearest : by_neuron_) {
+        if (nearest) nearest->search(team, batch, size);
+      }
     }
-    team.barrier();
   }
 
   // Valid after a checked run. An index out of range shows as an infinite x.
@@ -73,7 +92,9 @@ class Forward {
   }
 
  private:
-  // How near-ties fall in a one-hot layer depends on the chunk, so there its size must not depend on the threads.
+  bool one_hot(size_t layer) const { return job_.one_hot || layer > 0; }
+
+  // How a one-hot layer's near-ties fall depends on the chunk, so there its size must not depend on the threads.
   static int chunk_size(const Job& job, int64_t clouds, int threads) {
     int64_t size = kChunk;
     if (!job.one_hot && job.layers.size() == 1 && threads > 1) {
@@ -85,8 +106,9 @@ class Forward {
 
   std::unique_ptr<Search<T>> make_search(const Layer& layer, int threads, Arena& arena) const {
     const Weights<T> w{static_cast<const T*>(layer.weight), job_.per_cloud ? job_.clouds : 1, layer.neurons, layer.inputs};
-    if (job_.one_hot || !searches_.empty()) {
-      return std::make_unique<OneHotSearch<T>>(w, chunk_, threads, arena, layer.winner_dist || layer.nearest_dist);
+    if (one_hot(searches_.size())) {
+      const bool signed_values = searches_.empty(), distances = layer.winner_dist || layer.nearest_dist;
+      return std::make_unique<OneHotSearch<T>>(w, signed_values, distances, threads, arena);
     }
     switch (layer.inputs) {
       case 1: return std::make_unique<NarrowSearch<T, 1>>(w, chunk_, threads, arena);
@@ -98,18 +120,18 @@ class Forward {
   }
 
   void prepare(Team team, const Batch& batch) {
-    if (team.rank == 0) next_task_ = team.size;
+    if (team.rank == 0) next_slot_ = team.size;
     for (size_t l = 0; l < searches_.size(); ++l) {
       Extent& extent = scratch_[team.rank].extents[l] = {};
-      if (!job_.per_cloud) extent.weight = searches_[l]->prepare(team, 0);
+      if (!job_.per_cloud) extent.weight = searches_[l]->prepare(team, team.rank, 0);
       for (int64_t cloud = team.begin(batch.size); cloud < team.end(batch.size); ++cloud) {
-        if (job_.per_cloud) extent.weight = wider(extent.weight, searches_[l]->prepare(Team{0, 1}, cloud));
+        if (job_.per_cloud) extent.weight = wider(extent.weight, searches_[l]->prepare(Team{0, 1}, team.rank, cloud));
         merged_[l].chunks[cloud] = 0;
       }
     }
   }
 
-  void run_chunk(int thread, const Batch& batch, int64_t cloud, int64_t first) {
+  void run_chunk(int thread, const Batch& batch, int64_t slot, int64_t cloud, int64_t first) {
     const Scratch& scratch = scratch_[thread];
     const int room = min<int64_t>(chunk_, job_.points - first);
     const int size = clamp_index(batch.length(cloud) - first, room + 1);
@@ -122,8 +144,9 @@ class Forward {
                            layer.winner ? layer.winner + at : scratch.winner[l % 2],
                            layer.value ? static_cast<T*>(layer.value) + at : scratch.value[l % 2],
                            layer.winner_dist ? static_cast<T*>(layer.winner_dist) + at : nullptr,
-                           layer.nearest ? scratch.nearest : nullptr, scratch.score};
+                           layer.nearest && !one_hot(l) ? scratch.nearest : nullptr, scratch.score};
       if (size) searches_[l]->sweep(thread, chunk);
+      if (by_neuron_[l]) by_neuron_[l]->group(thread, slot, cloud, first, chunk);
       for (int i = size; i < room; ++i) chunk.winner[i] = -1, chunk.value[i] = 0;
       for (int i = size; chunk.winner_dist && i < room; ++i) chunk.winner_dist[i] = 0;
       if (job_.check) scratch.extents[l].value = wider(scratch.extents[l].value, magnitude(chunk.value, size));
@@ -161,7 +184,7 @@ class Forward {
     const int64_t earlier = merged_[l].chunks[cloud]++;
     if (layer.counts) combine(layer.counts + row, scratch.counts, neurons, earlier, std::plus<int64_t>());
     if (features) combine(features, scratch.features, neurons, earlier, [](T a, T b) { return max(a, b); });
-    if (!layer.nearest) return;
+    if (!chunk.nearest) return;
     int64_t* nearest = layer.nearest + row;
     double* score = merged_[l].score ? merged_[l].score + row : nullptr;
     if (!chunk.size) {
@@ -201,12 +224,14 @@ class Forward {
   const Job& job_;
   const std::vector<Term<T>*>& terms_;
   const int chunk_;
-  const int64_t chunks_;
+  const int64_t chunks_;  // a cloud
+  int64_t wave_;
   std::vector<std::unique_ptr<Search<T>>> searches_;
+  std::vector<std::optional<OneHotNearest<T>>> by_neuron_;
   std::vector<Merged> merged_;
   std::vector<Scratch> scratch_;
   std::array<std::mutex, 16> locks_;
-  alignas(64) std::atomic<int64_t> next_task_{0};
+  alignas(64) std::atomic<int64_t> next_slot_{0};
 };
 
 }  // namespace neaw::NEAW_ISA

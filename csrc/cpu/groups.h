@@ -1,21 +1,25 @@
-// Sorts a chunk of one-hot points s * e_j into groups that share j and the sign of s, each ordered by s.
-// The points with s = 0 are one vector whatever their j, and make one group.
+// A chunk of one-hot points s * e_j in groups that share j, each ordered by s, and each neuron's nearest among them.
+//
+// The nearest point has the highest gain s (2 W[k, j] - s), which peaks at s = W[k, j]. So in a group it has the s
+// closest to W[k, j], and clamping W[k, j] to the group's range bounds the group's gain. Only the group with the
+// highest bound is searched, unless its best misses the next bound.
 #pragma once
 
-#include <algorithm>
-
-#include "cpu/search.h"
+#include "cpu/order.h"
 
 namespace neaw::NEAW_ISA {
 
 template <class T>
+struct Found {
+  T gain, value;
+  int32_t point, column;
+
+  bool beats(const Found& other) const { return gain > other.gain || (gain == other.gain && point < other.point); }
+};
+
+template <class T>
 class Groups {
-  // An item is a point's column, then a 16-bit rank that never decreases with its value, then its number.
-  // Zeros have the column 0 and the rank 0, which no other point has.
-  using Item = uint64_t;
-  using Bits = std::make_unsigned_t<Int<T>>;
-  static constexpr int kRankBits = 16, kColumnShift = kChunkBits + kRankBits;
-  static constexpr Item kPointMask = kChunk - 1;
+  static constexpr int L = kLanes<T>, kVectors = 2;
 
  public:
   struct Group {
@@ -23,135 +27,129 @@ class Groups {
     T low, high;
   };
 
-  T* value;         // at each place
-  int32_t* lowest;  // at each place, the lowest of the points that equal the one there
-  Group* groups;
-  int count = 0;
-  bool any_negative = false;
+  // Each array has room for one entry a point.
+  Groups(T* values, int16_t* lowest, Group* groups) : values_(values), lowest_(lowest), groups_(groups) {}
 
-  Groups(int chunk, Arena& arena)
-      : value(arena.take<T>(chunk)),
-        lowest(arena.take<int32_t>(chunk)),
-        groups(arena.take<Group>(chunk)),
-        items_(arena.take<Item>(chunk + 1)),
-        spare_(arena.take<Item>(chunk + 1)) {}
+  __attribute__((noinline)) void build(const T* s, int size, const Order<T>& order) {
+    T* values = values_;
+    int count = 0, first = order.zeros;
+    if (order.zeros) {  // they are one vector whatever their j, so the first stands for all
+      values[0] = 0, lowest_[0] = order.point(0);
+      groups_[count++] = {0, 0, 0, 0, 0};
+    }
+    for (int i = first, lowest = 0; i < size; ++i) {
+      const int point = order.point(i);
+      values[i] = s[point];
+      if (__builtin_expect(i == first || values[i] != values[i - 1], 1)) lowest = point;
+      lowest_[i] = lowest;
+      if (order.column(i) == order.column(i + 1)) continue;
+      groups_[count++] = {int32_t(order.column(i)), first, i, values[first], values[i]};
+      first = i + 1;
+    }
+    count_ = count, any_negative_ = order.any_negative;
+  }
 
-  int point_of(int place) const { return items_[place] & kPointMask; }
-  int64_t column_of(int place) const { return items_[place] >> kColumnShift; }
-
-  __attribute__((noinline)) void build(const T* s, const int64_t* index, int size, int64_t columns) {
-    const int zeros = rank(s, index, size, columns, items_);
-    sort(size, columns);
-    collect(s, zeros, size);
+  // For the first `count` neurons of `block`, which is [D, kRowBlock]: some rows of W, transposed.
+  __attribute__((noinline)) void nearest(const T* block, int count, Found<T>* found) const {
+    Int<T> best[kRowBlock];  // the group with the highest bound
+    T next[kRowBlock];       // the second highest bound
+    bool integer_keys = sizeof(T) == 4 && !any_negative_;  // until they miss
+    for (int k = 0; k < count; k += kVectors * L) {
+      integer_keys = integer_keys && bound<Key<T>>(block + k, best + k, next + k);
+      if (!integer_keys) bound<T>(block + k, best + k, next + k);
+    }
+    search(block, count, best, found);
+    for (int k = 0; k < count; ++k) {
+      if (__builtin_expect(!(found[k].gain > next[k]), 0)) scan(block + k, found[k]);
+    }
   }
 
  private:
-  // Unsigned integers in the order of the floats.
-  static NEAW_INLINE Bits ordered(T s) {
-    const Int<T> bits = bit_cast<Int<T>>(s);
-    return Bits(bits ^ ((bits >> (8 * sizeof(T) - 1)) | std::numeric_limits<Int<T>>::min()));
+  template <class V>
+  static NEAW_INLINE V gain(V s, V w) {
+    return s * ((w + w) - s);
   }
 
-  static NEAW_INLINE Bits mask_non_zero(T s) { return -Bits(Bits(bit_cast<Bits>(s) << 1) != 0); }
-
-  // Returns the number of zeros.
-  int rank(const T* s, const int64_t* index, int size, int64_t columns, Item* __restrict items) {
-    Bits low = ~Bits{0}, high = 0, zeros = size;
-    for (int i = 0; i < size; ++i) {
-      const Bits keep = mask_non_zero(s[i]);
-      low = min<Bits>(low, ordered(s[i]) | ~keep);
-      high = max<Bits>(high, ordered(s[i]) & keep);
-      zeros += keep;
+  // Returns whether every neuron's highest bound is above 0.
+  template <class K>
+  NEAW_INLINE bool bound(const T* block, Int<T>* best, T* second) const {
+    const auto key = [](Vec<T> v) { return bit_cast<Vec<K>>(v); };
+    Most<T, K> most[kVectors];
+    Vec<K> next[kVectors];
+    for (int v = 0; v < kVectors; ++v) {
+      most[v] = Most<T, K>::none();
+      next[v] = std::is_same_v<K, T> ? most[v].key : Vec<K>{};  // 0 bounds what integer keys cannot order
     }
-    any_negative = low < ordered(0);
-    const int shift = max(0, 64 - __builtin_clzll(Bits(high - low) | 1) - kRankBits);
-    for (int i = 0; i < size; ++i) {
-      const Bits keep = mask_non_zero(s[i]), rank = max<Bits>((ordered(s[i]) - low) >> shift, 1) & keep;
-      const uint32_t column = min<uint32_t>(index[i], columns - 1) & keep;
-      items[i] = Item(column) << kColumnShift | uint32_t(rank << kChunkBits | i);
-    }
-    return zeros;
-  }
-
-  // Least significant byte first. A comparison sort would mispredict a branch for every other item it touched.
-  __attribute__((noinline)) void sort(int size, int64_t columns) {
-    if (size < 32) return std::sort(items_, items_ + size, [](Item a, Item b) { return a < b; });
-    const int bytes = kRankBits / 8 + ceil_div(64 - __builtin_clzll((columns - 1) | 1), 8);
-    uint32_t cursors[6][256];
-    std::memset(cursors, 0, bytes * sizeof cursors[0]);
-    for (int i = 0; i < size; ++i) {
-      const Item digits = items_[i] >> kChunkBits;
-      ++cursors[0][digits & 255], ++cursors[1][digits >> 8 & 255], ++cursors[2][digits >> 16 & 255];
-    }
-    for (int byte = 0; byte < bytes; ++byte) {
-      const int shift = kChunkBits + 8 * byte;
-      uint32_t start = 0, *cursor = cursors[byte];
-      for (int i = 0; byte >= 3 && i < size; ++i) ++cursor[items_[i] >> shift & 255];
+    IVec<T> number{};
+    for (const Group* group = groups_; group < groups_ + count_; ++group, number += 1) {
       NEAW_UNROLL
-      for (int digit = 0; digit < 256; ++digit) start += std::exchange(cursor[digit], start);
-      int i = 0;
-      for (; i + 4 <= size; i += 4) scatter<4>(items_ + i, spare_, cursor, shift);
-      for (; i < size; ++i) scatter<1>(items_ + i, spare_, cursor, shift);
-      std::swap(items_, spare_);
-    }
-  }
-
-  // Where digits repeat, a cursor's load waits for every earlier store; so several cursors move before any item does.
-  template <int kCount>
-  static NEAW_INLINE void scatter(const Item* from, Item* to, uint32_t* cursor, int shift) {
-    Item items[kCount];
-    uint32_t places[kCount];
-    for (int i = 0; i < kCount; ++i) items[i] = from[i];
-    for (int i = 0; i < kCount; ++i) places[i] = cursor[items[i] >> shift & 255]++;
-    asm volatile("" ::: "memory");
-    for (int i = 0; i < kCount; ++i) to[places[i]] = items[i];
-  }
-
-  // Puts the places [first, last], whose ranks are equal, in their exact order.
-  __attribute__((noinline)) void order_run(const T* s, int first, int last) {
-    const auto before = [s](Item a, Item b) {
-      const Bits one = ordered(s[a & kPointMask]), other = ordered(s[b & kPointMask]);
-      return one < other || (one == other && a < b);
-    };
-    if (!std::is_sorted(items_ + first, items_ + last + 1, before)) std::sort(items_ + first, items_ + last + 1, before);
-    for (int i = first; i <= last; ++i) {
-      value[i] = s[point_of(i)];
-      lowest[i] = i > first && value[i] == value[i - 1] ? lowest[i - 1] : point_of(i);
-    }
-  }
-
-  void collect(const T* s, int zeros, int size) {
-    Item* items = items_;
-    T* values = value;
-    int32_t* points = lowest;
-    count = 0;
-    if (zeros) {
-      std::fill_n(values, zeros, T(0));
-      points[0] = point_of(0);
-      groups[count++] = {0, 0, 0, 0, 0};  // its first place stands for all
-    }
-    items[size] = ~Item{0};
-    for (int i = zeros, first = zeros; i < size; ++i) {
-      if (__builtin_expect((items[i] ^ items[i + 1]) <= kPointMask, 0)) {
-        const int start = i;
-        while ((items[i] ^ items[i + 1]) <= kPointMask) ++i;
-        order_run(s, start, i);
-      } else {
-        values[i] = s[points[i] = items[i] & kPointMask];
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec<T> w = load(block + int64_t{kRowBlock} * group->column + v * L);
+        const Vec<K> clamped = min(max(key(w), key(splat(group->low))), key(splat(group->high)));
+        const Vec<K> high = key(gain(bit_cast<Vec<T>>(clamped), w));
+        next[v] = max(next[v], min(high, most[v].key));
+        most[v].offer(high, number);
       }
-      if ((items[i] ^ items[i + 1]) >> kColumnShift) add_column(std::exchange(first, i + 1), i);
+    }
+    for (int v = 0; v < kVectors; ++v) {
+      store(best + v * L, most[v].where);
+      store(second + v * L, bit_cast<Vec<T>>(next[v]));
+    }
+    return !lane_bits(min(most[0].key, most[1].key) <= 0);
+  }
+
+  // The binary searches advance together, so that none waits for its own last load.
+  NEAW_INLINE void search(const T* block, int count, const Int<T>* best, Found<T>* found) const {
+    struct Inner {
+      T w;
+      int32_t neuron, at, last;
+    } inner[kRowBlock + 1];
+    const T* values = values_;
+    int searches = 0, longest = 0;
+    for (int k = 0; k < count; ++k) {
+      const Group& group = groups_[best[k]];
+      const T w = block[int64_t{kRowBlock} * group.column + k];
+      const int past = mask_if(w >= group.high), inside = mask_if(w > group.low) & ~past;
+      const int span = group.last - group.first;
+      found[k] = at(group.first + (past & span), group.column, w);
+      inner[searches] = {w, k, group.first, group.last};
+      searches -= inside;
+      longest |= inside & span;
+    }
+    for (int step = longest ? 1 << (31 - __builtin_clz(longest)) : 0; step; step /= 2) {
+      for (Inner* s = inner; s < inner + searches; ++s) {
+        s->at += mask_if(values[min(s->at + step, s->last)] <= s->w) & step;
+      }
+    }
+    for (const Inner* s = inner; s < inner + searches; ++s) {
+      found[s->neuron] = closer(min(s->at, s->last), s->last, found[s->neuron].column, s->w);
     }
   }
 
-  NEAW_INLINE void add_column(int first, int last) {
-    const auto add = [&](int from, int to) { groups[count++] = {int32_t(column_of(from)), from, to, value[from], value[to]}; };
-    int positive = first;
-    while (any_negative && positive <= last && value[positive] < 0) ++positive;
-    if (positive > first) add(first, positive - 1);
-    if (positive <= last) add(positive, last);
+  NEAW_INLINE Found<T> at(int place, int32_t column, T w) const {
+    return {gain(values_[place], w), values_[place], lowest_[place], column};
   }
 
-  Item *items_, *spare_;
+  // The better of a place and the next.
+  NEAW_INLINE Found<T> closer(int place, int last, int32_t column, T w) const {
+    const Found<T> here = at(place, column, w), next = at(min(place + 1, last), column, w);
+    return at(place - mask_if((next.gain > here.gain) | ((next.gain == here.gain) & (next.point < here.point))), column, w);
+  }
+
+  __attribute__((noinline)) void scan(const T* weights, Found<T>& best) const {
+    for (const Group* group = groups_; group < groups_ + count_; ++group) {
+      const T w = weights[int64_t{kRowBlock} * group->column];
+      if (gain(min(max(w, group->low), group->high), w) < best.gain) continue;
+      const Found<T> found = closer(last_at_most(values_, group->first, group->last, w), group->last, group->column, w);
+      if (found.beats(best)) best = found;
+    }
+  }
+
+  T* values_;        // at each place
+  int16_t* lowest_;  // at each place, the lowest of the points that equal the one there
+  Group* groups_;
+  int count_ = 0;
+  bool any_negative_ = false;
 };
 
 }  // namespace neaw::NEAW_ISA

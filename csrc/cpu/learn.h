@@ -31,10 +31,9 @@ class Learner {
         number_(layer),
         rule_(job.rule),
         terms_(terms),
-        stride_(round_up(layer_.inputs, kLanes<T>)),
-        blocks_(ceil_div(layer_.neurons, kRowBlock)) {
+        stride_(round_up(layer_.inputs, kLanes<T>)) {
     // A gated rule's terms are listed by neuron, so a few rows at a time will do. The others' are listed by point.
-    const int64_t rows = kRowBlock * (gated() ? 1 : blocks_);
+    const int64_t rows = gated() ? kRowBlock : layer_.neurons;
     for (int thread = 0; thread < (gated() ? threads : 1); ++thread) {
       sums_.push_back({arena.take<double>(rows * stride_), arena.take<Row>(rows)});
     }
@@ -42,7 +41,7 @@ class Learner {
 
   // Writes the layer's change if it has room for one, and otherwise adds `scale` times it to the weights.
   void run(Team team, const Batch& batch, double scale) const {
-    const int64_t begin = team.begin(blocks_) * kRowBlock, end = min(team.end(blocks_) * kRowBlock, layer_.neurons);
+    const auto [begin, end] = Rows(team, layer_.neurons);
     const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? 0 : begin;
     const Sums& room = sums_[gated() ? team.rank : 0];
     for (int64_t first = begin; first < end; first += span) {
@@ -50,12 +49,9 @@ class Learner {
       const int64_t count = min(span, end - first);
       std::fill_n(sums.rows, count, Row{0, false});
       for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
-        const int64_t length = batch.length(cloud);
-        if (!length) continue;
-        const Cloud<T> input = input_of<T>(batch, number_, cloud);
-        const int64_t at = cloud * batch.job.points;
-        if (gated()) input.index ? add_nearest<true>(sums, count, input, cloud) : add_nearest<false>(sums, count, input, cloud);
-        else input.index ? add_won<true>(sums, count, input, at, length) : add_won<false>(sums, count, input, at, length);
+        if (!batch.length(cloud)) continue;
+        if (number_ > 0 || batch.job.one_hot) add_cloud<true>(sums, count, batch, cloud);
+        else add_cloud<false>(sums, count, batch, cloud);
       }
       for (int64_t k = first; k < first + count; ++k) finish(sums, k, scale);
     }
@@ -88,16 +84,22 @@ class Learner {
   }
 
   template <bool one_hot>
-  __attribute__((noinline)) void add_nearest(Sums sums, int count, Cloud<T> input, int64_t cloud) const {
+  __attribute__((noinline)) void add_cloud(Sums sums, int64_t count, const Batch& batch, int64_t cloud) const {
+    if (gated()) add_nearest<one_hot>(sums, count, one_hot ? nullptr : input_of<T>(batch, 0, cloud).x, cloud);
+    else add_won<one_hot>(sums, count, input_of<T>(batch, number_, cloud), cloud * batch.job.points, batch.length(cloud));
+  }
+
+  template <bool one_hot>
+  NEAW_INLINE void add_nearest(const Sums& sums, int count, const T* x, int64_t cloud) const {
     const double gamma = coefficient(rule_.gamma, 0);
     const Term<T>* term = terms_ + cloud * layer_.neurons + sums.first;
     for (int64_t k = sums.first; k < sums.first + count; ++k, ++term) {
-      add<one_hot>(sums, k, one_hot ? &term->value : input.x + term->where * layer_.inputs, term->where, term->alpha, gamma);
+      add<one_hot>(sums, k, one_hot ? &term->value : x + term->where * layer_.inputs, term->where, term->alpha, gamma);
     }
   }
 
   template <bool one_hot>
-  __attribute__((noinline)) void add_won(Sums sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
+  NEAW_INLINE void add_won(const Sums& sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
     constexpr int kRun = 256;
     const int64_t* winner = layer_.winner + at;
     const T* value = static_cast<const T*>(layer_.value) + at;
@@ -138,7 +140,7 @@ class Learner {
   size_t number_;
   Rule rule_;
   const Term<T>* terms_;
-  int64_t stride_, blocks_;
+  int64_t stride_;
   std::vector<Sums> sums_;
 };
 

@@ -30,7 +30,7 @@ class NarrowSearch final : public Search<T> {
     }
   }
 
-  double prepare(Team team, int64_t set) override {
+  double prepare(Team team, int, int64_t set) override {
     return magnitude(w_.row(set, team.begin(w_.neurons)), (team.end(w_.neurons) - team.begin(w_.neurons)) * D);
   }
 

@@ -1,11 +1,15 @@
-// One-hot input s * e_j, for which a squared distance needs no sum: s^2 - 2 s W[k, j] + |w_k|^2.
+// The winners of one-hot input s * e_j, looked up in one envelope for each column and sign of s.
+//
+// A neuron can win for s > 0 only if no neuron of smaller norm has as high a W[k, j]. Taking the rows by norm, those
+// are the running records of column j: about log K of them, found in one pass over the weights. For s < 0, mirror.
 #pragma once
 
 #include <cmath>
 #include <vector>
 
+#include "cpu/envelope.h"
 #include "cpu/magnitude.h"
-#include "cpu/one_hot_nearest.h"
+#include "cpu/order.h"
 
 namespace neaw::NEAW_ISA {
 
@@ -13,123 +17,189 @@ template <class T>
 class OneHotSearch final : public Search<T> {
   static constexpr int L = kLanes<T>;
 
-  struct Scratch {
-    Groups<T> groups;
-    Winners<T> winners;
-    T* intercepts;
+  // The records of some rows. Nearly all of the room that the worst case needs is never touched.
+  struct Records {
+    int32_t* count;  // [tables]
+    Line<T>* lines;  // [record, tables]
+  };
+  struct alignas(64) Scratch {
+    Order<double> order;
+    T* highest;
+    Line<T>* merged[2];
+    Piece<T>* pieces;
   };
 
  public:
-  OneHotSearch(Weights<T> weights, int chunk, int threads, Arena& arena, bool distances)
+  OneHotSearch(Weights<T> weights, bool signed_values, bool distances, int threads, Arena& arena)
       : w_(weights),
-        rows_(round_up(w_.neurons, kNeuronPadding)),
-        stride_(rows_ + 64 / sizeof(T)),  // so that columns fall in different cache sets
-        columns_(arena.take<T>(w_.sets * round_up(w_.inputs, L) * stride_)),
-        norm_(arena.take<double>(w_.sets * rows_)),
-        minor_norm_(distances ? arena.take<double>(w_.sets * rows_) : nullptr) {
+        sides_(1 + signed_values),
+        tables_(sides_ * w_.inputs),
+        norm_(arena.take<double>(w_.sets * w_.neurons)),
+        minor_norm_(distances ? arena.take<double>(w_.sets * w_.neurons) : nullptr),
+        envelopes_(arena.take<Envelope<T>>(w_.sets * tables_)),
+        limits_(arena.take<T>(w_.sets * tables_ * (w_.neurons + L))),
+        lines_(arena.take<Line<T>>(w_.sets * tables_ * (w_.neurons + L))) {
+    // With a set for each cloud, a thread prepares whole sets alone; otherwise the team shares the one.
+    const int64_t owners = w_.sets > 1 ? threads : 1, slices = threads + w_.neurons / kChunk;
+    for (int64_t owner = 0; owner < owners; ++owner) {
+      records_.push_back({arena.take<int32_t>(slices * tables_), arena.take<Line<T>>(w_.neurons * tables_)});
+    }
     for (int thread = 0; thread < threads; ++thread) {
-      scratch_.push_back(
-          {Groups<T>(chunk, arena), Winners<T>(chunk, arena), arena.take<T>(rows_)});
+      scratch_.push_back({Order<double>(min<int64_t>(kChunk, w_.neurons), arena),
+                          arena.take<T>(round_up(w_.inputs, L)),
+                          {arena.take<Line<T>>(w_.neurons), arena.take<Line<T>>(w_.neurons)},
+                          arena.take<Piece<T>>(w_.neurons)});
     }
   }
 
-  double prepare(Team team, int64_t set) override {
-    const int64_t begin = team.begin(rows_ / kRowBlock) * kRowBlock, end = team.end(rows_ / kRowBlock) * kRowBlock;
-    for (int64_t k = begin; k < end; k += L) transpose_rows(set, k);
-    return std::sqrt(magnitude(norm_ + set * rows_ + begin, end - begin));
+  double prepare(Team team, int thread, int64_t set) override {
+    Scratch& scratch = scratch_[thread];
+    const Records& records = records_[w_.sets > 1 ? thread : 0];
+    const auto [begin, end] = Rows(team, w_.neurons);
+    for (int64_t k = begin; k < end; ++k) sum_norm(set, k);
+    const double* norm = norm_ + set * w_.neurons;
+    each_slice(team.size, records, [&](int owner, int64_t first, int count, Records slice) {
+      if (owner != team.rank) return;
+      scratch.order.sort(norm + first, nullptr, count, 1);
+      for (int side = 0; side < sides_; ++side) find_records(scratch, set, first, count, side, slice);
+    });
+    team.barrier();
+    int64_t at = (set * tables_ + team.begin(tables_)) * (w_.neurons + L);
+    for (int64_t table = team.begin(tables_); table < team.end(tables_); ++table) {
+      int count = 0;
+      each_slice(team.size, records, [&](int, int64_t, int, Records slice) {
+        count = merge(scratch.merged[0], count, slice.lines + table, slice.count[table], norm, scratch.merged[1]);
+        std::swap(scratch.merged[0], scratch.merged[1]);
+      });
+      Envelope<T>& envelope = envelopes_[set * tables_ + table] = {limits_ + at, lines_ + at, 0};
+      trace(scratch.merged[0], count, norm, scratch.pieces, envelope);
+      at += envelope.size + L - 1;
+    }
+    return std::sqrt(magnitude(norm + begin, end - begin));
   }
 
-  void sweep(int thread, const Chunk<T>& chunk) override {
-    Scratch& scratch = scratch_[thread];
-    Groups<T>& groups = scratch.groups;
-    const T* columns = column(chunk.set, 0);
-    groups.build(chunk.x, chunk.index, chunk.size, w_.inputs);
-    round_norms(norm_ + chunk.set * rows_, scratch.intercepts);
-    const int32_t* winners = scratch.winners.find(groups, {columns, stride_, scratch.intercepts, w_.neurons}, chunk.size);
-    write_points(groups, winners, columns, stride_, chunk.size, chunk.winner, chunk.value);
+  void sweep(int, const Chunk<T>& chunk) override {
+    if (sides_ == 2) look_up<true>(chunk, chunk.winner, chunk.value);
+    else look_up<false>(chunk, chunk.winner, chunk.value);
     for (int i = 0; chunk.winner_dist && i < chunk.size; ++i) {
       chunk.winner_dist[i] = distance(chunk.set, chunk.winner[i], chunk.x + i, chunk.index[i]);
     }
-    if (chunk.nearest) NearestInGroups<T>(groups, columns, stride_).find(w_.neurons, chunk.nearest, chunk.score);
   }
 
   T distance(int64_t set, int64_t neuron, const T* s, int64_t index) const override {
-    const double w = w_.row(set, neuron)[clamp_index(index, w_.inputs)], norm = norm_[set * rows_ + neuron];
-    const double others = dominates(w * w, norm) ? minor_norm_[set * rows_ + neuron] : norm - w * w;
+    const int64_t row = set * w_.neurons + neuron;
+    const double w = w_.row(set, neuron)[min<uint64_t>(index, w_.inputs - 1)];
+    const double others = dominates(w * w, norm_[row]) ? minor_norm_[row] : norm_[row] - w * w;
     return std::sqrt(others + (*s - w) * (*s - w));
   }
 
  private:
-  T* column(int64_t set, int64_t j) const { return columns_ + (set * round_up(w_.inputs, L) + j) * stride_; }
-
-  static void write_points(const Groups<T>& groups, const int32_t* winners, const T* columns, int64_t stride, int size,
-                           int64_t* __restrict winner, T* __restrict value) {
-    int32_t current = 0;
-    for (int i = 0; i < size; ++i) {
-      const int point = groups.point_of(i);
-      current = winners[i] == Winners<T>::kAsBefore ? current : winners[i];
-      winner[point] = current;
-      value[point] = max(splat(groups.value[i] * columns[groups.column_of(i) * stride + current]), Vec<T>{})[0];
-    }
-  }
-
   // At most one entry of a row does. Taking its square from the norm would cancel, so the others have their own sum.
   template <class V>
-  static NEAW_INLINE auto dominates(V square, V norm) {
+  static NEAW_INLINE auto dominates(V square, double norm) {
     return square > 0.75 * norm;
   }
 
-  // Norms are summed in double: training leaves them nearly tied.
-  void transpose_rows(int64_t set, int64_t k) {
-    const int64_t inputs = w_.inputs, stride = stride_, rows = min<int64_t>(L, w_.neurons - k);
-    T* to = column(set, 0) + k;
-    const T* from = w_.row(set, min(k, w_.neurons));
+  // Folds add(w, total) over a row, in double: training leaves the norms nearly tied.
+  template <class Add>
+  NEAW_INLINE double over_row(const T* row, Add add) const {
     Widened<T> even{}, odd{};
-    for (int64_t d = 0; d < inputs; d += L) {
-      Vec<T> square[L];
-      if (rows == L && d + L <= inputs) {
-        NEAW_UNROLL
-        for (int i = 0; i < L; ++i) square[i] = load(from + i * inputs + d);
-      } else {
-        NEAW_UNROLL
-        for (int i = 0; i < L; ++i) square[i] = i < rows ? load_some(from + i * inputs + d, inputs - d) : Vec<T>{};
-      }
-      transpose<T>(square);
-      NEAW_UNROLL
-      for (int i = 0; i < L; ++i) {
-        store(to + (d + i) * stride, square[i]);
-        const Widened<T> w = widen<T>(square[i]);
-        Widened<T>& total = i % 2 ? odd : even;
-        for (size_t h = 0; h < w.size(); ++h) total[h] = fma(w[h], w[h], total[h]);
-      }
-    }
-    Widened<T> norm, minor{};
-    for (size_t h = 0; h < norm.size(); ++h) norm[h] = even[h] + odd[h];
-    std::memcpy(norm_ + set * rows_ + k, &norm, sizeof norm);
-    if (!minor_norm_) return;
-    for (int64_t d = 0; d < inputs; ++d) {
-      const Widened<T> w = widen<T>(load(to + d * stride));
-      for (size_t h = 0; h < w.size(); ++h) minor[h] += dominates(w[h] * w[h], norm[h]) ? Vec<double>{} : w[h] * w[h];
-    }
-    std::memcpy(minor_norm_ + set * rows_ + k, &minor, sizeof minor);
+    const auto take = [&](Widened<T>& total, Vec<T> v) {
+      const Widened<T> w = widen<T>(v);
+      for (size_t h = 0; h < w.size(); ++h) total[h] = add(w[h], total[h]);
+    };
+    int64_t d = 0;
+    for (; d + 2 * L <= w_.inputs; d += 2 * L) take(even, load(row + d)), take(odd, load(row + d + L));
+    for (; d < w_.inputs; d += L) take(even, load_some(row + d, w_.inputs - d));
+    Vec<double> total{};
+    for (size_t h = 0; h < even.size(); ++h) total += even[h] + odd[h];
+    return sum(total);
   }
 
-  // Minus the norms, less their minimum: so nearly tied ones keep their differences through the rounding.
-  void round_norms(const double* norm, T* rounded) const {
-    const int64_t neurons = w_.neurons;
-    Vec<double> lanes = splat(norm[neurons - 1]);
-    int64_t k = 0;
-    for (; k + kLanes<double> <= neurons; k += kLanes<double>) lanes = min(lanes, load(norm + k));
-    double least = min_across(lanes)[0];
-    for (; k < neurons; ++k) least = min(least, norm[k]);
-    for (k = 0; k < neurons; ++k) rounded[k] = T(least - norm[k]);
-    for (; k < rows_; ++k) rounded[k] = -kInfinity<T>;
+  NEAW_INLINE void sum_norm(int64_t set, int64_t k) {
+    using V = Vec<double>;
+    const double norm = norm_[set * w_.neurons + k] = over_row(w_.row(set, k), [](V w, V total) { return fma(w, w, total); });
+    if (!minor_norm_) return;
+    minor_norm_[set * w_.neurons + k] =
+        over_row(w_.row(set, k), [=](V w, V total) { return dominates(w * w, norm) ? total : fma(w, w, total); });
+  }
+
+  // A slice is some of one thread's rows, few enough to sort at once.
+  template <class Visit>
+  NEAW_INLINE void each_slice(int threads, Records records, Visit visit) const {
+    for (int64_t owner = 0, first = 0; owner < threads; ++owner) {
+      for (const int64_t end = Rows(Team{int(owner), threads}, w_.neurons).end; first < end; records.count += tables_) {
+        const int count = min<int64_t>(kChunk, end - first);
+        visit(owner, first, count, Records{records.count, records.lines + first * tables_});
+        first += count;
+      }
+    }
+  }
+
+  __attribute__((noinline)) void find_records(const Scratch& scratch, int64_t set, int64_t first, int rows, int side,
+                                              Records slice) const {
+    const int64_t inputs = w_.inputs, tables = tables_;
+    const T sign = side ? -1 : 1;
+    T* highest = scratch.highest;
+    int32_t* count = slice.count + side * inputs;
+    Line<T>* lines = slice.lines + side * inputs;
+    for (int place = 0; place < rows; ++place) {
+      const int32_t neuron = first + scratch.order.point(place);
+      const T* row = w_.row(set, neuron);
+      if (place == 0) {
+        for (int64_t j = 0; j < inputs; ++j) lines[j] = {highest[j] = sign * row[j], neuron}, count[j] = 1;
+        std::fill(highest + inputs, highest + round_up(inputs, L), kInfinity<T>);
+        continue;
+      }
+      for (int64_t start = 0; start < inputs; start += 64) {
+        const auto above = [&](Vec<T> w, int d) { return uint64_t{lane_bits(w * sign > load(highest + start + d))} << d; };
+        uint64_t beaten = 0;
+        if (start + 64 <= inputs) {
+          NEAW_UNROLL
+          for (int d = 0; d < 64; d += L) beaten |= above(load(row + start + d), d);
+        } else {
+          for (int d = 0; start + d < inputs; d += L) beaten |= above(load_some(row + start + d, inputs - start - d), d);
+        }
+        for (; beaten; beaten &= beaten - 1) {
+          const int64_t j = start + __builtin_ctzll(beaten);
+          lines[count[j]++ * tables + j] = {highest[j] = sign * row[j], neuron};
+        }
+      }
+    }
+  }
+
+  // The records of two sets of rows together, which are the same however the rows were sliced.
+  NEAW_INLINE int merge(const Line<T>* a, int a_count, const Line<T>* b, int b_count, const double* norm, Line<T>* to) const {
+    int count = 0;
+    for (int i = 0, j = 0; i < a_count || j < b_count;) {
+      const bool from_a = j == b_count || (i < a_count && norm[a[i].neuron] <= norm[b[j * tables_].neuron]);
+      const Line<T> line = from_a ? a[i++] : b[j++ * tables_];
+      if (!count || line.slope > to[count - 1].slope) to[count++] = line;
+    }
+    return count;
+  }
+
+  template <bool kSigned>
+  void look_up(const Chunk<T>& chunk, int64_t* __restrict winner, T* __restrict value) const {
+    const Envelope<T>* envelopes = envelopes_ + chunk.set * tables_;
+    const int64_t inputs = w_.inputs;
+    for (int i = 0, size = chunk.size; i < size; ++i) {
+      const int64_t table = min<uint64_t>(chunk.index[i], inputs - 1) + (kSigned ? mask_if(chunk.x[i] < 0) & inputs : 0);
+      const T s = std::abs(chunk.x[i]);
+      const Line<T> line = envelopes[table].winner(s);
+      winner[i] = line.neuron, value[i] = s * line.slope;
+    }
+    for (int i = 0, size = chunk.size; i < size; ++i) value[i] = max(value[i], T(0));
   }
 
   Weights<T> w_;
-  int64_t rows_, stride_;
-  T* columns_;  // W transposed
+  int sides_;
+  int64_t tables_;  // the columns for s >= 0, then those for s < 0
   double *norm_, *minor_norm_;
+  Envelope<T>* envelopes_;
+  T* limits_;
+  Line<T>* lines_;
+  std::vector<Records> records_;
   std::vector<Scratch> scratch_;
 };
 

@@ -1,127 +1,126 @@
-// Each neuron's nearest one-hot point.
+// The nearest points of a one-hot layer, for a wave of chunks.
 //
-// The nearest s * e_j has the highest gain s (2 W[k, j] - s), which peaks at s = W[k, j]. So in a group it has the s
-// closest to W[k, j], and clamping W[k, j] to the group's range bounds the group's gain. Only the group with the
-// highest bound is searched, unless its best misses the next bound.
+// Each chunk is grouped by the thread that runs it. Then each thread takes its own neurons through all the chunks,
+// so only groups pass between cores, never weights.
 #pragma once
 
-#include "cpu/one_hot_winners.h"
+#include <vector>
+
+#include "cpu/groups.h"
+#include "cpu/terms.h"
 
 namespace neaw::NEAW_ISA {
 
 template <class T>
-class NearestInGroups {
-  static constexpr int L = kLanes<T>, kVectors = 2, kBlock = 256;
-  using Group = typename Groups<T>::Group;
+class OneHotNearest {
+  static constexpr int L = kLanes<T>;
+
+  struct alignas(64) Slot {
+    Groups<T> groups;
+    int64_t cloud = 0, first = 0, size = 0, set = 0;
+  };
+  struct alignas(64) Scratch {
+    Order<T> order;
+    T* block;
+  };
 
  public:
-  // `columns` is W transposed, its rows `stride` apart.
-  NearestInGroups(const Groups<T>& groups, const T* columns, int64_t stride)
-      : groups_(groups), columns_(columns), stride_(stride) {}
+  OneHotNearest(const Job& job, const Layer& layer, const Search<T>& search, Term<T>* terms, int64_t slots, int chunk,
+                int threads, Arena& arena)
+      : layer_(layer),
+        w_{static_cast<const T*>(layer.weight), job.per_cloud ? job.clouds : 1, layer.neurons, layer.inputs},
+        search_(search),
+        terms_(terms),
+        found_(arena.take<Found<T>>(layer.neurons)) {
+    const int64_t room = round_up(chunk, 32);
+    T* values = arena.take<T>(slots * room);
+    int16_t* lowest = arena.take<int16_t>(slots * room);
+    auto* groups = arena.take<typename Groups<T>::Group>(slots * room);
+    for (int64_t at = 0; at < slots * room; at += room) slots_.push_back({{values + at, lowest + at, groups + at}});
+    for (int thread = 0; thread < threads; ++thread) {
+      scratch_.push_back({Order<T>(chunk, arena), arena.take<T>(round_up(w_.inputs, L) * kRowBlock)});
+    }
+  }
 
-  __attribute__((noinline)) void find(int64_t neurons, int32_t* nearest, double* scores) {
-    for (int64_t first = 0; first < neurons; first += kBlock) {
-      const int count = min<int64_t>(kBlock, neurons - first);
-      bool integer_keys = sizeof(T) == 4 && !groups_.any_negative;  // until they miss
-      for (int k = 0; k < count; k += kVectors * L) {
-        if (!integer_keys || !(integer_keys = bound<Key<T>>(first, k))) bound<T>(first, k);
+  void group(int thread, int64_t number, int64_t cloud, int64_t first, const Chunk<T>& chunk) {
+    Slot& slot = slots_[number];
+    slot.cloud = cloud, slot.first = first, slot.size = chunk.size, slot.set = chunk.set;
+    if (!chunk.size) return;
+    scratch_[thread].order.sort(chunk.x, chunk.index, chunk.size, w_.inputs);
+    slot.groups.build(chunk.x, chunk.size, scratch_[thread].order);
+  }
+
+  // A cloud's chunks come in order, so each neuron's best so far carries over to the next chunk, and the next wave.
+  void search(Team team, const Batch& batch, int64_t slots) const {
+    T* block = scratch_[team.rank].block;
+    const auto [begin, end] = Rows(team, w_.neurons);
+    for (int64_t k = begin; k < end; k += kRowBlock) {
+      const int count = min<int64_t>(kRowBlock, end - k);
+      int64_t set = -1;
+      for (const Slot* slot = slots_.data(); slot < slots_.data() + slots; ++slot) {
+        if (!slot->size) {
+          if (!slot->first) write_empty(slot->cloud, k, count);
+          continue;
+        }
+        if (set != slot->set) transpose_rows(set = slot->set, k, count, block);
+        Found<T> later[kRowBlock];
+        slot->groups.nearest(block, count, slot->first ? later : found_ + k);
+        for (int i = 0; slot->first && i < count; ++i) {
+          later[i].point += slot->first;
+          if (later[i].beats(found_[k + i])) found_[k + i] = later[i];
+        }
+        if (slot->first + slot->size == batch.length(slot->cloud)) write(batch, *slot, k, count);
       }
-      search(first, count, nearest + first, scores + first);
     }
   }
 
  private:
-  template <class V>
-  static NEAW_INLINE V gain(V s, V w) {
-    return s * ((w + w) - s);
-  }
-
-  // Returns whether every neuron's highest bound is above 0.
-  template <class K>
-  NEAW_INLINE bool bound(int64_t first, int k) {
-    const auto key = [](Vec<T> v) { return bit_cast<Vec<K>>(v); };
-    Most<T, K> most[kVectors];
-    Vec<K> next[kVectors];
-    for (int v = 0; v < kVectors; ++v) {
-      most[v] = Most<T, K>::none();
-      next[v] = std::is_same_v<K, T> ? most[v].key : Vec<K>{};  // 0 bounds what integer keys cannot order
-    }
-    IVec<T> number{};
-    for (int g = 0; g < groups_.count; ++g, number += 1) {
-      const Group& group = groups_.groups[g];
-      NEAW_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Vec<T> w = load(columns_ + group.column * stride_ + first + k + v * L);
-        const Vec<K> clamped = min(max(key(w), key(splat(group.low))), key(splat(group.high)));
-        const Vec<K> high = key(gain(bit_cast<Vec<T>>(clamped), w));
-        next[v] = max(next[v], min(high, most[v].key));
-        most[v].offer(high, number);
+  // Short blocks repeat their last row.
+  __attribute__((noinline)) void transpose_rows(int64_t set, int64_t k, int count, T* block) const {
+    const int64_t inputs = w_.inputs;
+    const T* rows = w_.row(set, k);
+    for (int first = 0; first < kRowBlock; first += L) {
+      for (int64_t d = 0; d < inputs; d += L) {
+        Vec<T> square[L];
+        if (first + L <= count && d + L <= inputs) {
+          NEAW_UNROLL
+          for (int i = 0; i < L; ++i) square[i] = load(rows + (first + i) * inputs + d);
+        } else {
+          NEAW_UNROLL
+          for (int i = 0; i < L; ++i) square[i] = load_some(rows + min(first + i, count - 1) * inputs + d, inputs - d);
+        }
+        transpose<T>(square);
+        NEAW_UNROLL
+        for (int i = 0; i < L; ++i) store(block + (d + i) * kRowBlock + first, square[i]);
       }
     }
-    for (int v = 0; v < kVectors; ++v) {
-      store(group_ + k + v * L, most[v].where);
-      store(next_ + k + v * L, bit_cast<Vec<T>>(next[v]));
-    }
-    return min_across(min(most[0].key, most[1].key))[0] > 0;
   }
 
-  __attribute__((noinline)) void search(int64_t first, int count, int32_t* nearest, double* scores) const {
-    const T* values = groups_.value;
-    // The binary searches advance together, so that none waits for its own last load.
-    struct Inner {
-      T w;
-      int32_t neuron, at, last;
-    } inner[kBlock + 1];
-    Found found[kBlock];
-    int searches = 0, longest = 0;
-    for (int k = 0; k < count; ++k) {
-      const Group& group = groups_.groups[group_[k]];
-      const T w = columns_[group.column * stride_ + first + k];
-      const int past = mask_if(w >= group.high), inside = mask_if(w > group.low) & ~past;
-      const int span = group.last - group.first;
-      found[k] = at(group.first + (past & span), w);
-      inner[searches] = {w, k, group.first, group.last};
-      searches -= inside;
-      longest |= inside & span;
+  void write(const Batch& batch, const Slot& slot, int64_t first, int count) const {
+    const int64_t row = slot.cloud * w_.neurons, end = first + count;
+    T* distances = static_cast<T*>(layer_.nearest_dist);
+    for (int64_t k = first; layer_.nearest && k < end; ++k) layer_.nearest[row + k] = found_[k].point;
+    for (int64_t k = first; distances && k < end; ++k) {
+      distances[row + k] = search_.distance(slot.set, k, &found_[k].value, found_[k].column);
     }
-    for (int step = longest ? 1 << (31 - __builtin_clz(longest)) : 0; step; step /= 2) {
-      for (Inner* s = inner; s < inner + searches; ++s) s->at += mask_if(values[min(s->at + step, s->last)] <= s->w) & step;
-    }
-    for (const Inner* s = inner; s < inner + searches; ++s) found[s->neuron] = closer(min(s->at, s->last), s->last, s->w);
-    for (int k = 0; k < count; ++k) {
-      const Found best = __builtin_expect(found[k].gain > next_[k], 1) ? found[k] : scan(first + k, found[k]);
-      nearest[k] = best.point, scores[k] = -best.gain;
-    }
+    if (!terms_) return;
+    for (int64_t k = first; k < end; ++k) terms_[row + k] = {0, found_[k].value, found_[k].column};
+    weigh_terms(batch, layer_, slot.cloud, first, end, terms_);
   }
 
-  struct Found {
-    T gain;
-    int32_t point;
-
-    NEAW_INLINE Found or_better(Found other) const {
-      const int better = mask_if((other.gain > gain) | ((other.gain == gain) & (other.point < point)));
-      return {max(other.gain, gain), point ^ (better & (point ^ other.point))};
-    }
-  };
-
-  NEAW_INLINE Found at(int place, T w) const { return {gain(groups_.value[place], w), groups_.lowest[place]}; }
-  NEAW_INLINE Found closer(int place, int last, T w) const { return at(place, w).or_better(at(min(place + 1, last), w)); }
-
-  __attribute__((noinline)) Found scan(int64_t neuron, Found best) const {
-    for (int g = 0; g < groups_.count; ++g) {
-      const Group& group = groups_.groups[g];
-      const T w = columns_[group.column * stride_ + neuron];
-      if (gain(min(max(w, group.low), group.high), w) < best.gain) continue;
-      best = best.or_better(closer(last_at_most(groups_.value, group.first, group.last, w), group.last, w));
-    }
-    return best;
+  void write_empty(int64_t cloud, int64_t k, int count) const {
+    const int64_t at = cloud * w_.neurons + k;
+    if (layer_.nearest) std::fill_n(layer_.nearest + at, count, -1);
+    if (layer_.nearest_dist) std::fill_n(static_cast<T*>(layer_.nearest_dist) + at, count, kInfinity<T>);
   }
 
-  const Groups<T>& groups_;
-  const T* columns_;
-  int64_t stride_;
-  Int<T> group_[kBlock];  // with the highest bound
-  T next_[kBlock];        // the second highest bound
+  const Layer& layer_;
+  Weights<T> w_;
+  const Search<T>& search_;
+  Term<T>* terms_;
+  Found<T>* found_;
+  std::vector<Slot> slots_;
+  std::vector<Scratch> scratch_;
 };
 
 }  // namespace neaw::NEAW_ISA

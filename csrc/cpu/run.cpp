@@ -26,12 +26,13 @@ template <class T>
 void keep_outputs_for_learning(Job& job, int64_t clouds, Arena& arena) {
   const bool gated = job.rule.alpha == Coefficient::gate;
   for (Layer& layer : job.layers) {
-    if (!layer.winner && !(gated && &layer == &job.layers.back())) {
+    const bool dense = &layer == &job.layers.front() && !job.one_hot;
+    if (!gated && !layer.winner) {
       layer.winner = arena.take<int64_t>(clouds * job.points);
       layer.value = arena.take<T>(clouds * job.points);
     }
     if (gated && !layer.counts) layer.counts = arena.take<int64_t>(clouds * layer.neurons);
-    if (gated && !layer.nearest) layer.nearest = arena.take<int64_t>(clouds * layer.neurons);
+    if (gated && dense && !layer.nearest) layer.nearest = arena.take<int64_t>(clouds * layer.neurons);
   }
 }
 

@@ -22,13 +22,22 @@ struct Chunk {
   int64_t* winner;
   T* value;
   T* winner_dist;  // may be null
-  // Null, or [K] rounded up to kNeuronPadding: each neuron's nearest point here, and a score that orders chunks.
+  // Null, or [K] for a dense layer: each neuron's nearest point here, and a score that orders chunks.
   int32_t* nearest;
   double* score;
 };
 
-constexpr int kNeuronPadding = 64;
-constexpr int kRowBlock = 16;  // threads share out the weights' rows in these, alike when they read and when they write
+constexpr int kRowBlock = 32;
+
+// The neurons that a thread owns. They are the same in every phase, so their weights never leave its cache.
+struct Rows {
+  int64_t begin, end;
+
+  Rows(Team team, int64_t neurons) {
+    const int64_t blocks = ceil_div(neurons, kRowBlock);
+    begin = min(team.begin(blocks) * kRowBlock, neurons), end = min(team.end(blocks) * kRowBlock, neurons);
+  }
+};
 
 template <class T>
 struct Weights {
@@ -38,13 +47,13 @@ struct Weights {
   const T* row(int64_t set, int64_t neuron) const { return data + (set * neurons + neuron) * inputs; }
 };
 
-// Finds both minima of one layer, chunk by chunk, without ever holding the distances.
+// Finds one layer's minima, chunk by chunk, without ever holding the distances.
 template <class T>
 class Search {
  public:
   virtual ~Search() = default;
   // Lays one set of weights out for `sweep`. Returns a bound on the magnitudes that this thread saw.
-  virtual double prepare(Team team, int64_t set) = 0;
+  virtual double prepare(Team team, int thread, int64_t set) = 0;
   virtual void sweep(int thread, const Chunk<T>& chunk) = 0;
   // From a neuron to a point, which is x[0..D), or *x at `index`.
   virtual T distance(int64_t set, int64_t neuron, const T* x, int64_t index) const = 0;
@@ -57,6 +66,15 @@ NEAW_INLINE int mask_if(bool condition) {
   int mask = -int(condition);
   asm("" : "+r"(mask));
   return mask;
+}
+
+// The last of values[first..last] that is at most `target`; `first` if none is.
+template <class T>
+NEAW_INLINE int last_at_most(const T* values, int first, int last, T target) {
+  for (int span = last - first + 1; span > 1; span -= span / 2) {
+    first += mask_if(values[first + span / 2] <= target) & span / 2;
+  }
+  return first;
 }
 
 // Squared distances order as their bits do, and a CPU compares integers on more of its ports, beside the FMAs.

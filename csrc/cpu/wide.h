@@ -47,7 +47,7 @@ class WideSearch final : public Search<T> {
     }
   }
 
-  double prepare(Team team, int64_t set) override {
+  double prepare(Team team, int, int64_t set) override {
     const int64_t vectors = ceil_div(w_.inputs, L);
     find_centre(set, team.begin(vectors) * L, min(team.end(vectors) * L, w_.inputs));
     team.barrier();

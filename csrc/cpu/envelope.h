@@ -1,0 +1,72 @@
+// Which neuron is nearest to s * e_j, as a table over s >= 0 for one column j.
+//
+// But for the common s^2, neuron k's squared distance is the line |w_k|^2 - 2 s W[k, j]. The winners are the lower
+// envelope of those lines, and the table holds its corners, computed in double.
+#pragma once
+
+#include "cpu/search.h"
+
+namespace neaw::NEAW_ISA {
+
+template <class T>
+struct Line {
+  T slope;  // W[k, j]
+  int32_t neuron;
+};
+
+template <class T>
+struct Envelope {
+  T* limits;       // ascending, then a vector of infinities: lines[i] wins above limits[i - 1], up to limits[i]
+  Line<T>* lines;
+  int32_t size;
+
+  NEAW_INLINE Line<T> winner(T s) const {
+    const int below = __builtin_ctz(~lane_bits(load(limits) < s));
+    if (__builtin_expect(below < kLanes<T>, 1)) return lines[below];
+    const int last = last_at_most(limits, 0, size - 1, just_below(s));
+    return lines[min(last + 1, size - 1)];
+  }
+
+  // Of a positive number.
+  static NEAW_INLINE T just_below(T s) { return bit_cast<T>(bit_cast<std::make_unsigned_t<Int<T>>>(s) - 1); }
+};
+
+template <class T>
+struct Piece {
+  double start;
+  Line<T> line;
+  Line<T> tie;  // the lowest neuron of all that meet at `start`
+};
+
+// Fills `envelope` from lines whose norms never fall and whose slopes rise. `pieces` is scratch for one a line.
+template <class T>
+void trace(const Line<T>* lines, int count, const double* norm, Piece<T>* pieces, Envelope<T>& envelope) {
+  const auto lower = [](Line<T> a, Line<T> b) { return a.neuron < b.neuron ? a : b; };
+  Piece<T>* top = pieces;
+  *top = {0, lines[0], lines[0]};
+  for (const Line<T>* line = lines + 1; line < lines + count; ++line) {
+    const auto crossing = [&] {
+      return (norm[line->neuron] - norm[top->line.neuron]) / (2 * (double(line->slope) - top->line.slope));
+    };
+    double start = crossing();
+    while (start < top->start && top > pieces) --top, start = crossing();
+    if (start == top->start) *top = {start, *line, lower(top->tie, *line)};
+    else top[1] = {start, *line, lower(top->line, *line)}, ++top;
+  }
+  int size = 0;
+  const auto add = [&](Line<T> line, T limit) { envelope.lines[size] = line, envelope.limits[size++] = limit; };
+  if (pieces->tie.neuron != pieces->line.neuron) add(pieces->tie, 0);
+  for (const Piece<T>* piece = pieces; piece < top; ++piece) {
+    const Piece<T>& next = piece[1];
+    const T corner = T(min<double>(next.start, std::numeric_limits<T>::max()));
+    const bool tied = corner == next.start && next.tie.neuron != piece->line.neuron;
+    const bool short_of = (corner > next.start) | tied;
+    add(piece->line, bit_cast<T>(bit_cast<std::make_unsigned_t<Int<T>>>(corner) - short_of));
+    if (tied && next.tie.neuron != next.line.neuron) add(next.tie, corner);
+  }
+  store(envelope.limits + size, splat(kInfinity<T>));
+  envelope.lines[size] = top->line;
+  envelope.size = size + 1;
+}
+
+}  // namespace neaw::NEAW_ISA
