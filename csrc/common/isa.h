@@ -8,8 +8,8 @@
 #endif
 
 #ifdef __x86_64__
-#define NEAW_X86_ISAS(X)                                                       \
-  X(avx512, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && \
+#define NEAW_X86_ISAS(X)                                                                  \
+  X(avx512, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&    \
                 __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) \
   X(avx2, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #else

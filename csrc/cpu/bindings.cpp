@@ -51,8 +51,22 @@ bool run(size_t isa, int task, bool is_double, bool check, bool per_cloud, int t
   const auto [clouds, points, x, one_hot, index, lengths] = input;
   const auto [order, order_size, batch_size] = schedule;
   const auto [alpha, gamma, a, b] = rule;
-  Job job{Task(task), is_double, check, per_cloud, threads, clouds, points, at(x), one_hot, at<int64_t>(index),
-          at<int64_t>(lengths), at<int64_t>(order), order_size, batch_size, {}, at(features),
+  Job job{Task(task),
+          is_double,
+          check,
+          per_cloud,
+          threads,
+          clouds,
+          points,
+          at(x),
+          one_hot,
+          at<int64_t>(index),
+          at<int64_t>(lengths),
+          at<int64_t>(order),
+          order_size,
+          batch_size,
+          {},
+          at(features),
           Rule{Coefficient(alpha), Coefficient(gamma), a, b}};
   for (const auto& [neurons, inputs, weight, residual, lr, gate, change, winner, value, winner_dist, counts, nearest,
                     nearest_dist] : layers) {

@@ -4,6 +4,8 @@
 // envelope of those lines, and the table holds its corners, computed in double.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/search.h"
 
 namespace neaw::NEAW_ISA {
@@ -16,13 +18,18 @@ struct Line {
 
 template <class T>
 struct Envelope {
-  T* limits;       // ascending, then a vector of infinities: lines[i] wins above limits[i - 1], up to limits[i]
+  static constexpr int kHead = 16;  // limits that a look-up compares at once; few envelopes have more
+
+  T* limits;  // ascending, then kHead infinities: lines[i] wins above limits[i - 1], up to limits[i]
   Line<T>* lines;
   int32_t size;
 
   NEAW_INLINE Line<T> winner(T s) const {
-    const int below = __builtin_ctz(~lane_bits(load(limits) < s));
-    if (__builtin_expect(below < kLanes<T>, 1)) return lines[below];
+    uint32_t passed = 0;
+    NEAW_UNROLL
+    for (int i = 0; i < kHead; i += kLanes<T>) passed |= lane_bits(load(limits + i) < s) << i;
+    const int below = __builtin_ctz(~passed);
+    if (__builtin_expect(below < kHead, 1)) return lines[below];
     const int last = last_at_most(limits, 0, size - 1, just_below(s));
     return lines[min(last + 1, size - 1)];
   }
@@ -64,7 +71,7 @@ void trace(const Line<T>* lines, int count, const double* norm, Piece<T>* pieces
     add(piece->line, bit_cast<T>(bit_cast<std::make_unsigned_t<Int<T>>>(corner) - short_of));
     if (tied && next.tie.neuron != next.line.neuron) add(next.tie, corner);
   }
-  store(envelope.limits + size, splat(kInfinity<T>));
+  std::fill_n(envelope.limits + size, Envelope<T>::kHead, kInfinity<T>);
   envelope.lines[size] = top->line;
   envelope.size = size + 1;
 }

@@ -41,7 +41,11 @@ class Forward {
  public:
   // `terms` has each layer's room for a gated rule's terms, or null.
   Forward(const Job& job, const std::vector<Term<T>*>& terms, int64_t clouds, int threads, Arena& arena)
-      : job_(job), terms_(terms), chunk_(chunk_size(job, clouds, threads)), chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))), wave_(clouds * chunks_) {
+      : job_(job),
+        terms_(terms),
+        chunk_(chunk_size(job, clouds, threads)),
+        chunks_(max<int64_t>(1, ceil_div(job.points, chunk_))),
+        wave_(clouds * chunks_) {
     int64_t widest = 0;
     for (const Layer& layer : job.layers) {
       searches_.push_back(make_search(layer, threads, arena));
@@ -58,8 +62,11 @@ class Forward {
     for (int thread = 0; thread < threads; ++thread) {
       scratch_.push_back({{arena.take<int64_t>(chunk_), arena.take<int64_t>(chunk_)},
                           {arena.take<T>(chunk_), arena.take<T>(chunk_)},
-                          arena.take<int32_t>(widest), arena.take<int32_t>(widest), arena.take<double>(widest),
-                          arena.take<T>(widest), arena.take<Extent>(job.layers.size())});
+                          arena.take<int32_t>(widest),
+                          arena.take<int32_t>(widest),
+                          arena.take<double>(widest),
+                          arena.take<T>(widest),
+                          arena.take<Extent>(job.layers.size())});
     }
   }
 
@@ -105,7 +112,8 @@ class Forward {
   }
 
   std::unique_ptr<Search<T>> make_search(const Layer& layer, int threads, Arena& arena) const {
-    const Weights<T> w{static_cast<const T*>(layer.weight), job_.per_cloud ? job_.clouds : 1, layer.neurons, layer.inputs};
+    const Weights<T> w{static_cast<const T*>(layer.weight), job_.per_cloud ? job_.clouds : 1, layer.neurons,
+                       layer.inputs};
     if (one_hot(searches_.size())) {
       const bool signed_values = searches_.empty(), distances = layer.winner_dist || layer.nearest_dist;
       return std::make_unique<OneHotSearch<T>>(w, signed_values, distances, threads, arena);
@@ -140,11 +148,15 @@ class Forward {
     for (size_t l = 0; l < searches_.size(); ++l) {
       const Layer& layer = job_.layers[l];
       const int64_t at = cloud * job_.points + first;
-      const Chunk<T> chunk{size, job_.per_cloud ? cloud : 0, input.x, input.index,
+      const Chunk<T> chunk{size,
+                           job_.per_cloud ? cloud : 0,
+                           input.x,
+                           input.index,
                            layer.winner ? layer.winner + at : scratch.winner[l % 2],
                            layer.value ? static_cast<T*>(layer.value) + at : scratch.value[l % 2],
                            layer.winner_dist ? static_cast<T*>(layer.winner_dist) + at : nullptr,
-                           layer.nearest && !one_hot(l) ? scratch.nearest : nullptr, scratch.score};
+                           layer.nearest && !one_hot(l) ? scratch.nearest : nullptr,
+                           scratch.score};
       if (size) searches_[l]->sweep(thread, chunk);
       if (by_neuron_[l]) by_neuron_[l]->group(thread, slot, cloud, first, chunk);
       for (int i = size; i < room; ++i) chunk.winner[i] = -1, chunk.value[i] = 0;
@@ -164,7 +176,8 @@ class Forward {
   }
 
   // Adds a chunk to its cloud's outputs. Sums of integers, maxima and minima with a tie-break ignore the order.
-  void merge(const Scratch& scratch, const Batch& batch, size_t l, int64_t cloud, int64_t first, const Chunk<T>& chunk) {
+  void merge(const Scratch& scratch, const Batch& batch, size_t l, int64_t cloud, int64_t first,
+             const Chunk<T>& chunk) {
     const Layer& layer = job_.layers[l];
     const int64_t neurons = layer.neurons, row = cloud * neurons;
     T* features = job_.features && l + 1 == searches_.size() ? static_cast<T*>(job_.features) + row : nullptr;

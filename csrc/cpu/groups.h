@@ -51,8 +51,8 @@ class Groups {
 
   // For the first `count` neurons of `block`, which is [D, kRowBlock]: some rows of W, transposed.
   __attribute__((noinline)) void nearest(const T* block, int count, Found<T>* found) const {
-    Int<T> best[kRowBlock];  // the group with the highest bound
-    T next[kRowBlock];       // the second highest bound
+    Int<T> best[kRowBlock];                                // the group with the highest bound
+    T next[kRowBlock];                                     // the second highest bound
     bool integer_keys = sizeof(T) == 4 && !any_negative_;  // until they miss
     for (int k = 0; k < count; k += kVectors * L) {
       integer_keys = integer_keys && bound<Key<T>>(block + k, best + k, next + k);
@@ -133,7 +133,8 @@ class Groups {
   // The better of a place and the next.
   NEAW_INLINE Found<T> closer(int place, int last, int32_t column, T w) const {
     const Found<T> here = at(place, column, w), next = at(min(place + 1, last), column, w);
-    return at(place - mask_if((next.gain > here.gain) | ((next.gain == here.gain) & (next.point < here.point))), column, w);
+    return at(place - mask_if((next.gain > here.gain) | ((next.gain == here.gain) & (next.point < here.point))), column,
+              w);
   }
 
   __attribute__((noinline)) void scan(const T* weights, Found<T>& best) const {

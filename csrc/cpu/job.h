@@ -37,7 +37,7 @@ struct Job {
   bool is_double = false, check = false, per_cloud = false;
   int threads = 1;
   int64_t clouds = 0, points = 0;
-  const void* x = nullptr;           // [clouds, N, D], or the values [clouds, N] of one-hot input
+  const void* x = nullptr;  // [clouds, N, D], or the values [clouds, N] of one-hot input
   bool one_hot = false;
   const int64_t* index = nullptr;    // [clouds, N]
   const int64_t* lengths = nullptr;  // [clouds]

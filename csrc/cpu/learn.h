@@ -86,7 +86,8 @@ class Learner {
   template <bool one_hot>
   __attribute__((noinline)) void add_cloud(Sums sums, int64_t count, const Batch& batch, int64_t cloud) const {
     if (gated()) add_nearest<one_hot>(sums, count, one_hot ? nullptr : input_of<T>(batch, 0, cloud).x, cloud);
-    else add_won<one_hot>(sums, count, input_of<T>(batch, number_, cloud), cloud * batch.job.points, batch.length(cloud));
+    else
+      add_won<one_hot>(sums, count, input_of<T>(batch, number_, cloud), cloud * batch.job.points, batch.length(cloud));
   }
 
   template <bool one_hot>

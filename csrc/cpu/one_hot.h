@@ -15,7 +15,7 @@ namespace neaw::NEAW_ISA {
 
 template <class T>
 class OneHotSearch final : public Search<T> {
-  static constexpr int L = kLanes<T>;
+  static constexpr int L = kLanes<T>, kHead = Envelope<T>::kHead;
 
   // The records of some rows. Nearly all of the room that the worst case needs is never touched.
   struct Records {
@@ -37,8 +37,8 @@ class OneHotSearch final : public Search<T> {
         norm_(arena.take<double>(w_.sets * w_.neurons)),
         minor_norm_(distances ? arena.take<double>(w_.sets * w_.neurons) : nullptr),
         envelopes_(arena.take<Envelope<T>>(w_.sets * tables_)),
-        limits_(arena.take<T>(w_.sets * tables_ * (w_.neurons + L))),
-        lines_(arena.take<Line<T>>(w_.sets * tables_ * (w_.neurons + L))) {
+        limits_(arena.take<T>(w_.sets * tables_ * (w_.neurons + kHead))),
+        lines_(arena.take<Line<T>>(w_.sets * tables_ * (w_.neurons + kHead))) {
     // With a set for each cloud, a thread prepares whole sets alone; otherwise the team shares the one.
     const int64_t owners = w_.sets > 1 ? threads : 1, slices = threads + w_.neurons / kChunk;
     for (int64_t owner = 0; owner < owners; ++owner) {
@@ -64,7 +64,7 @@ class OneHotSearch final : public Search<T> {
       for (int side = 0; side < sides_; ++side) find_records(scratch, set, first, count, side, slice);
     });
     team.barrier();
-    int64_t at = (set * tables_ + team.begin(tables_)) * (w_.neurons + L);
+    int64_t at = (set * tables_ + team.begin(tables_)) * (w_.neurons + kHead);
     for (int64_t table = team.begin(tables_); table < team.end(tables_); ++table) {
       int count = 0;
       each_slice(team.size, records, [&](int, int64_t, int, Records slice) {
@@ -73,7 +73,7 @@ class OneHotSearch final : public Search<T> {
       });
       Envelope<T>& envelope = envelopes_[set * tables_ + table] = {limits_ + at, lines_ + at, 0};
       trace(scratch.merged[0], count, norm, scratch.pieces, envelope);
-      at += envelope.size + L - 1;
+      at += envelope.size + kHead - 1;
     }
     return std::sqrt(magnitude(norm + begin, end - begin));
   }
@@ -118,7 +118,8 @@ class OneHotSearch final : public Search<T> {
 
   NEAW_INLINE void sum_norm(int64_t set, int64_t k) {
     using V = Vec<double>;
-    const double norm = norm_[set * w_.neurons + k] = over_row(w_.row(set, k), [](V w, V total) { return fma(w, w, total); });
+    const double norm = norm_[set * w_.neurons + k] =
+        over_row(w_.row(set, k), [](V w, V total) { return fma(w, w, total); });
     if (!minor_norm_) return;
     minor_norm_[set * w_.neurons + k] =
         over_row(w_.row(set, k), [=](V w, V total) { return dominates(w * w, norm) ? total : fma(w, w, total); });
@@ -152,13 +153,16 @@ class OneHotSearch final : public Search<T> {
         continue;
       }
       for (int64_t start = 0; start < inputs; start += 64) {
-        const auto above = [&](Vec<T> w, int d) { return uint64_t{lane_bits(w * sign > load(highest + start + d))} << d; };
+        const auto above = [&](Vec<T> w, int d) {
+          return uint64_t{lane_bits(w * sign > load(highest + start + d))} << d;
+        };
         uint64_t beaten = 0;
         if (start + 64 <= inputs) {
           NEAW_UNROLL
           for (int d = 0; d < 64; d += L) beaten |= above(load(row + start + d), d);
         } else {
-          for (int d = 0; start + d < inputs; d += L) beaten |= above(load_some(row + start + d, inputs - start - d), d);
+          for (int d = 0; start + d < inputs; d += L)
+            beaten |= above(load_some(row + start + d, inputs - start - d), d);
         }
         for (; beaten; beaten &= beaten - 1) {
           const int64_t j = start + __builtin_ctzll(beaten);
@@ -169,7 +173,8 @@ class OneHotSearch final : public Search<T> {
   }
 
   // The records of two sets of rows together, which are the same however the rows were sliced.
-  NEAW_INLINE int merge(const Line<T>* a, int a_count, const Line<T>* b, int b_count, const double* norm, Line<T>* to) const {
+  NEAW_INLINE int merge(const Line<T>* a, int a_count, const Line<T>* b, int b_count, const double* norm,
+                        Line<T>* to) const {
     int count = 0;
     for (int i = 0, j = 0; i < a_count || j < b_count;) {
       const bool from_a = j == b_count || (i < a_count && norm[a[i].neuron] <= norm[b[j * tables_].neuron]);
@@ -184,7 +189,8 @@ class OneHotSearch final : public Search<T> {
     const Envelope<T>* envelopes = envelopes_ + chunk.set * tables_;
     const int64_t inputs = w_.inputs;
     for (int i = 0, size = chunk.size; i < size; ++i) {
-      const int64_t table = min<uint64_t>(chunk.index[i], inputs - 1) + (kSigned ? mask_if(chunk.x[i] < 0) & inputs : 0);
+      const int64_t table =
+          min<uint64_t>(chunk.index[i], inputs - 1) + (kSigned ? mask_if(chunk.x[i] < 0) & inputs : 0);
       const T s = std::abs(chunk.x[i]);
       const Line<T> line = envelopes[table].winner(s);
       winner[i] = line.neuron, value[i] = s * line.slope;

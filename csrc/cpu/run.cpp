@@ -57,7 +57,8 @@ bool surely_safe(Team team, const Batch& batch, const Forward<T>& forward) {
       if (layer.gate) alpha = magnitude_of_share<T>(Team{0, 1}, layer.gate, batch.size * layer.neurons);
       const double gamma = job.rule.gamma == Coefficient::value ? extent.value : 1;
       const double rate = wider(1 / kLimit, std::abs(layer.lr));  // the change must be finite at any rate
-      if (!(rate < kSafe && alpha < kSafe && extent.weight + rate * alpha * (x + gamma * extent.weight) < kSafe)) return false;
+      if (!(rate < kSafe && alpha < kSafe && extent.weight + rate * alpha * (x + gamma * extent.weight) < kSafe))
+        return false;
     }
     x = extent.value;
   }
@@ -68,7 +69,8 @@ bool surely_safe(Team team, const Batch& batch, const Forward<T>& forward) {
 template <class T>
 bool residuals_small(Team team, const Job& job) {
   for (const Layer& layer : job.layers) {
-    if (!(magnitude_of_share<T>(team, layer.residual, layer.neurons * layer.inputs) < (kLimit - kSafe) / 2)) return false;
+    if (!(magnitude_of_share<T>(team, layer.residual, layer.neurons * layer.inputs) < (kLimit - kSafe) / 2))
+      return false;
   }
   return true;
 }
@@ -80,13 +82,17 @@ bool apply_changes(const Job& job) {
   parallel(threads_for(job, 0), [&](Team team) {
     for (size_t l = 0; job.check && l < job.layers.size(); ++l) {
       const Layer& layer = job.layers[l];
-      const auto reach = [&](const void* array) { return magnitude_of_share<T>(team, array, layer.neurons * layer.inputs); };
-      if (!(reach(layer.weight) + std::abs(layer.lr) * reach(layer.change) + reach(layer.residual) < kSafe)) safe = false;
+      const auto reach = [&](const void* array) {
+        return magnitude_of_share<T>(team, array, layer.neurons * layer.inputs);
+      };
+      if (!(reach(layer.weight) + std::abs(layer.lr) * reach(layer.change) + reach(layer.residual) < kSafe))
+        safe = false;
     }
     team.barrier();
     for (size_t l = 0; safe && l < job.layers.size(); ++l) {
       const Layer& layer = job.layers[l];
-      const int64_t first = team.begin(layer.neurons * layer.inputs), n = team.end(layer.neurons * layer.inputs) - first;
+      const int64_t first = team.begin(layer.neurons * layer.inputs),
+                    n = team.end(layer.neurons * layer.inputs) - first;
       const auto share = [&](void* array) { return array ? static_cast<T*>(array) + first : nullptr; };
       const T* change = share(layer.change);
       commit(share(layer.weight), share(layer.residual), n, T(layer.lr),
@@ -111,7 +117,8 @@ bool run_as(Job job) {
   std::vector<Learner<T>> learners;
   if (job.task == Task::step || job.task == Task::stack_delta) keep_outputs_for_learning<T>(job, clouds, arena);
   if (job.task != Task::delta) forward.emplace(job, terms, clouds, threads, arena);
-  for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l) learners.emplace_back(job, l, terms[l], threads, arena);
+  for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l)
+    learners.emplace_back(job, l, terms[l], threads, arena);
 
   std::atomic<bool> bad_residual{false}, declined{false};
   parallel(threads, [&](Team team) {
@@ -121,7 +128,8 @@ bool run_as(Job job) {
       if (forward) {
         forward->run(team, batch);
       } else if (terms[0]) {
-        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud) list_terms(batch, 0, cloud, terms[0]);
+        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud)
+          list_terms(batch, 0, cloud, terms[0]);
         team.barrier();
       }
       // Every thread reaches the same verdict.

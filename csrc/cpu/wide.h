@@ -62,10 +62,10 @@ class WideSearch final : public Search<T> {
       }
       const T* w = w_.row(set, k);
       half_norm_[set * rows_ + k] = T(0.5) * sum(over_row([&](int64_t d, Vec<T> total) {
-        const Vec<T> moved = load_some(w + d, w_.inputs - d) - load(centre + d);
-        store(centred + d, moved);
-        return fma(moved, moved, total);
-      }));
+                                      const Vec<T> moved = load_some(w + d, w_.inputs - d) - load(centre + d);
+                                      store(centred + d, moved);
+                                      return fma(moved, moved, total);
+                                    }));
       bound = wider(bound, magnitude(w, w_.inputs));
     }
     return bound;
@@ -165,8 +165,7 @@ class WideSearch final : public Search<T> {
 
   NEAW_INLINE void multiply(Vec<T> (&sums)[kTile][kVectors], const T* columns, const T* w, int64_t count) const {
     const int64_t stride = stride_;
-    _Pragma("GCC unroll 2")
-    for (int64_t d = 0; d < count; ++d) {
+    _Pragma("GCC unroll 2") for (int64_t d = 0; d < count; ++d) {
       Vec<T> x[kVectors];
       NEAW_UNROLL
       for (int v = 0; v < kVectors; ++v) x[v] = load(columns + d * kPanel + v * L);
