@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 import neaw
 from neaw.cli import build_app
-from support.private_cache import private_cache  # noqa: F401
 from support.toy_clouds import NAMES, SMALL_OPTIONS, rods, write_rods
 
 

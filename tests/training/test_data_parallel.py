@@ -4,7 +4,6 @@ from pathlib import Path
 import torch
 from torch.testing import assert_close
 
-from support.private_cache import private_cache  # noqa: F401
 from support.toy_clouds import SMALL_OPTIONS, write_rods
 from support.two_ranks import torchrun
 

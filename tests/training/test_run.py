@@ -7,7 +7,6 @@ import pytest
 
 from neaw.storage import lock_run_directory
 from neaw.training import checkpoint, run
-from support.private_cache import private_cache  # noqa: F401
 from support.toy_clouds import SMALL_OPTIONS, rod_dataset, small_settings, write_rods
 
 SETTINGS = small_settings(classifier_epochs=3)
