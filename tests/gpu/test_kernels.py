@@ -83,7 +83,8 @@ def test_near_ties_on_the_matrix_units(ops, inputs):
 def test_rows_of_very_different_sizes_keep_their_precision(ops):
     x, weight = layer("wide", 1, 100, 20)
     x[0, :2] *= 1e12
-    weight = torch.cat([weight, weight[:1] * 2**40, weight[:1] * -(2**40)])
+    far = torch.tensor([[2.0**40], [7e4], [-(2.0**40)], [-7e4]])  # a float32 mean of these is far from 0
+    weight = torch.cat([far * weight[:1], weight])
     out = ops.wta(x, weight)
     assert torch.equal(out.winner[0, 2:], nk.wta(x, weight, backend="reference").winner[0, 2:])
 

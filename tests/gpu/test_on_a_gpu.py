@@ -90,7 +90,8 @@ def test_unchecked_steps_do_not_wait(ops, rule):
 def test_tensors_on_another_gpu_than_the_current(ops):
     batch, weights = inputs("narrow")
     there = [tensor.to("cuda:1") for tensor in batch], [weight.to("cuda:1") for weight in weights]
-    results = train(ops, *there[0], there[1], 0.1, "neaw")
+    with torch.device("cuda:1"):  # where new tensors go; the current GPU stays the first
+        results = train(ops, *there[0], there[1], 0.1, "neaw")
     assert torch.cuda.current_device() == 0
     assert_same_bits([t.to("cuda:0") for t in results], train(ops, *batch, weights, 0.1, "neaw"))
 

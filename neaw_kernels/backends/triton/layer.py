@@ -61,7 +61,8 @@ def assign(points: Points, weight: Tensor, out: Outputs, fault: Tensor) -> None:
         width = cdiv(D, sweep.inputs) * sweep.inputs
         high = x.new_empty((rows, width), dtype=torch.float64 if double else torch.float16)
         low, factors = (None, None) if double else (torch.empty_like(high), x.new_empty(rows))
-        prepared = (weight.mean(-2), high, low, x.new_empty(rows), factors)
+        centres = weight.mean(-2, dtype=torch.float64).to(x.dtype)  # far neurons may cancel
+        prepared = (centres, high, low, x.new_empty(rows), factors)
         block = sweep.neurons if gpu.interpreted else 16
         sizes = (K, padded // block, rows // block, D, width, block, sweep.inputs)
         launch(prepare_matrix, max(resetters, rows // block), weight, *prepared, *resetting, *sizes)
