@@ -14,10 +14,7 @@ import pytest
 from support import emulation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Triton and the emulation need Linux")
-SUITE = [
-    *(f"tests/ops/test_{name}.py" for name in ("outputs", "updates", "stack", "bad_input", "gradients", "theorems")),
-    "tests/gpu/test_kernels.py",
-]
+SUITE = ["tests/ops", "tests/gpu/test_kernels.py"]
 
 
 def run_tests(backend, environment, *tests):
@@ -25,6 +22,7 @@ def run_tests(backend, environment, *tests):
     # Output is not captured at the descriptors, or a sanitizer's report would be lost with the process.
     command = [sys.executable, "-m", "pytest", "-qx", "--capture=sys", "-pno:cacheprovider", "-k", backend, *tests]
     environment = {**inherited, "CUDA_VISIBLE_DEVICES": "", **environment}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), "tests"]))
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.run(command, env=environment, cwd=emulation.ROOT, check=False, **options)
 
@@ -39,9 +37,9 @@ def plumbing(tmp_path_factory):
     return emulation.build_plumbing(tmp_path_factory.mktemp("plumbing"))
 
 
-@pytest.mark.parametrize("tests", [SUITE[:2], SUITE[2:]], ids=["one layer", "the rest"])
-def test_triton_under_the_interpreter(tests):
-    assert_passed(run_tests("triton", {"TRITON_INTERPRET": "1"}, *tests))
+@pytest.mark.parametrize("shard", ["0/2", "1/2"])
+def test_triton_under_the_interpreter(shard):
+    assert_passed(run_tests("triton", {"TRITON_INTERPRET": "1"}, "-psupport.shard", f"--shard={shard}", *SUITE))
 
 
 @pytest.mark.parametrize("sanitizer", emulation.SANITIZERS)
