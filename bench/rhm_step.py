@@ -4,6 +4,7 @@ A step draws a batch and updates each of the three layers of an L = 3 network on
 """
 
 import argparse
+import sys
 from collections.abc import Callable
 
 import torch
@@ -46,7 +47,10 @@ class PlainLayer(nn.Module):
             return (self.pull * relu(1 - scores) + self.push * relu(1 + scores)).sum() / positions
         if self.settings.rule == "simclr":
             unit = normalize(z @ self.head, dim=2)
-            return -(self.pull * (unit @ unit.mT + self.exclude).log_softmax(2)).sum() / positions
+            return (
+                -(self.pull * (unit / self.settings.temperature @ unit.mT + self.exclude).log_softmax(2)).sum()
+                / positions
+            )
         centered = z - z.mean(1, keepdim=True)
         covariance = centered.mT @ centered / (samples - 1)
         by_class = z.unflatten(1, (self.classes, -1))
@@ -108,27 +112,30 @@ def measure(rule: str, vocab: int, per_class: int | None, compiled: bool) -> lis
     if compiled:
         torch.compiler.reset()
         contenders["compiled"] = plain_step(learners, True, True)
-    times = race({"ours": our_step(learners)} | contenders, rounds=5)
+    times = race({"ours": our_step(learners)} | contenders, rounds=3)
     ours = times.pop("ours")
-    others = [f"{times[name] * 1e3:.1f} ({times[name] / ours:.1f}x)" for name in times] + ["-"] * (not compiled)
+    others = [f"{times[name] * 1e3:.1f} ({times[name] / ours:.1f}x)" for name in times]
     batches = "/".join(str(len(learner.objects)) for learner in learners)
     return [rule, str(vocab), batches, f"{ours * 1e3:.2f}", *others, f"{TARGETS[rule]}x"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out; it takes minutes")
-    compiled = not parser.parse_args().no_compile
-    header = ["rule", "v", "batch by layer", "neaw.rhm", "eager", "eager, fused Adam", "torch.compile", "target"]
-    cases = [(rule, vocab) for vocab in (6, 8) for rule in OBJECTIVES]
-    sections = ["Milliseconds for one update of each of three layers; in brackets, our speed-up."]
-    threads = torch.get_num_threads()
-    sections += [f"## Batches of 32 v, {threads} threads", table(header, [measure(*c, 32, compiled) for c in cases])]
-    sections += [f"## The default batches, {threads} threads", table(header, [measure(*c, None, False) for c in cases])]
-    torch.set_num_threads(1)
-    sections += ["## Batches of 32 v, 1 thread", table(header, [measure(*c, 32, False) for c in cases])]
-    torch.set_num_threads(threads)
-    report("rhm_step", "A training step on the Random Hierarchy Model", "python bench/rhm_step.py", *sections)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--default-batches", action="store_true", help="each rule's own batches, in place of 32 v")
+    parser.add_argument("--compile", action="store_true", help="time torch.compile too; compiling takes minutes")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    per_class = None if options.default_batches else 32
+    rows = [measure(rule, vocab, per_class, options.compile) for vocab in (6, 8) for rule in OBJECTIVES]
+    baselines = ["eager", "eager, fused Adam", "torch.compile, fused Adam"][: 2 + options.compile]
+    report(
+        f"rhm_step_{'default' if options.default_batches else '32v'}_{options.threads}",
+        "A training step on the Random Hierarchy Model",
+        " ".join(["python bench/rhm_step.py", *sys.argv[1:]]),
+        "Milliseconds for one update of each of three layers; in brackets, our speed-up.",
+        table(["rule", "v", "batch by layer", "neaw.rhm", *baselines, "target"], rows),
+    )
 
 
 if __name__ == "__main__":

@@ -5,44 +5,41 @@ import os
 import subprocess
 import sys
 import time
+from itertools import pairwise
+from statistics import median
+from unittest import mock
 
-import torch
+import torch.distributed as dist
 from harness import report, table
 
 from neaw import distributed
 from neaw.rhm import Settings, train
-from neaw.rhm.rules.clapp import Clapp
-from neaw.rhm.rules.simclr import SimClr
-from neaw.rhm.self_supervised import Learner
-from neaw.rhm.trainer import prepare
 
 CASES = [
-    ("simclr", 8, 32, False),
-    ("simclr", 8, 128, False),
-    ("simclr", 16, 16, False),
-    ("simclr", 16, 64, False),
-    ("clapp", 8, 32, False),
-    ("clapp", 8, 128, True),
-    ("clapp", 8, 1024, True),
+    ("clapp", 8, 32),
+    ("simclr", 8, 32),
+    ("simclr", 16, 128),
+    ("backprop", 8, 32),
+    ("backprop", 8, 128),
+    ("backprop", 8, 512),
 ]
-"""The rule, v, the samples of each object, and whether there is one pair a sample."""
+"""The rule, v, and the samples of each object."""
+STEPS = 10
 
 
-def top_layer_step(rule: str, vocab: int, per_class: int, one_pair: bool) -> tuple[float, int]:
-    """The seconds of a step of layer 3, and the bytes that a rank contributes to its two sums."""
-    settings = Settings(rule, 3, vocab, train_size=4096, test_size=1, per_class=per_class, one_pair=one_pair)
-    run = prepare(settings, data_parallel=True)
-    layers = run.add_relu_layers(bias=True)
-    *_, (number, inputs) = run.layer_by_layer()
-    learner = Learner(run, {"clapp": Clapp, "simclr": SimClr}[rule], layers[number:], number, inputs)
-    times = []
-    with torch.inference_mode():
-        for _ in range(9):
-            start = time.perf_counter()
-            learner.step()
-            times.append(time.perf_counter() - start)
-    parameters = sum(tensor.numel() for tensor in learner.layer_adam.tensors + learner.loss_adam.tensors)
-    return sorted(times)[4], 4 * (parameters + len(learner.objects) * layers[number].weight.shape[2])
+def step_cost(rule: str, vocab: int, per_class: int) -> tuple[float, float]:
+    """The seconds of a step (of layer 3, for a local rule), and the bytes that go into its all-reduces."""
+    steps = (STEPS,) if rule == "backprop" else (0, 0, STEPS)
+    settings = Settings(rule, 3, vocab, train_size=4096, test_size=1, probe_size=2, per_class=(per_class,), steps=steps)
+    times, sizes, all_reduce = [], [], dist.all_reduce
+
+    def counted(tensor, **options):
+        sizes.append(tensor.nbytes)
+        all_reduce(tensor, **options)
+
+    with mock.patch.object(dist, "all_reduce", counted):
+        train(settings, data_parallel=True, observer=lambda _: times.append(time.perf_counter()))
+    return median(after - before for before, after in pairwise(times)), sum(sizes) / STEPS
 
 
 def on_ranks(count: int) -> list[list[float]]:
@@ -62,8 +59,8 @@ def main() -> None:
     whole = table(["v", "clapp, P = 8 D*", "wta, P = 4 D*", "ratio", "target"], rows)
 
     rows = []
-    for (rule, vocab, per_class, one_pair), (one, size), (two, _) in zip(CASES, on_ranks(1), on_ranks(2), strict=True):
-        case = [rule + " --one-pair" * one_pair, 5 * vocab**2, vocab * per_class, f"{size / 1e6:.1f}"]
+    for (rule, vocab, per_class), (one, _), (two, size) in zip(CASES, on_ranks(1), on_ranks(2), strict=True):
+        case = [rule, 5 * vocab**2, vocab * per_class, f"{size / 1e6:.1f}"]
         rows.append([*case, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}x"])
     ranks = table(["rule", "channels", "batch", "MB a step", "1 rank, ms", "2 ranks, ms", "speed-up"], rows)
     report(
@@ -72,7 +69,7 @@ def main() -> None:
         "python bench/rhm_training.py",
         "## Seconds of a run at L = 3, with data, probe and test (training alone in brackets)",
         whole,
-        "## A step of layer 3 on ranks of one thread each, over gloo on loopback",
+        "## A step (of layer 3, for a local rule) on ranks of one thread each, over gloo on loopback",
         ranks,
     )
 
@@ -82,6 +79,6 @@ if __name__ == "__main__":
         main()
     else:
         with distributed.process_group():
-            results = [top_layer_step(*case) for case in CASES]
+            results = [step_cost(*case) for case in CASES]
             if distributed.rank() == 0:
                 print(json.dumps(results))

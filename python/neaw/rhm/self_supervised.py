@@ -1,6 +1,7 @@
 """Training by a loss that compares samples: on every layer alone, or on the top layer with backpropagation."""
 
 from collections.abc import Sequence
+from math import isqrt
 from typing import Any, ClassVar
 
 import torch
@@ -44,7 +45,10 @@ class Learner:
         self.run, self.with_negatives = run, kind.negatives
         self.end_to_end = run.settings.training == "end-to-end"
         self.objects, self.batches = run.balanced_batches(first)
-        self.stack = Stack(layers, inputs, len(self.objects))
+        size = len(self.objects)
+        # A table's loss costs its rows squared, which single pairs of samples soon undercut.
+        table_limit = min(size, isqrt(size * layers[0].weight.shape[2])) if run.settings.one_pair else size
+        self.stack = Stack(layers, inputs, table_limit)
         numbers = range(first, first + len(layers))
         self.objectives = [kind(run, number) for number in (numbers[-1:] if self.end_to_end else numbers)]
         lr = run.settings.at("lr", first)

@@ -44,11 +44,11 @@ class Trace(NamedTuple):
 
 
 class Stack:
-    """Where `inputs` has fewer distinct patches than a batch has samples, the first layer runs on those alone."""
+    """Where `inputs` has at most `table_limit` distinct patches, the first layer runs on those alone."""
 
-    def __init__(self, layers: Sequence[Layer], inputs: DistinctPatches, batch_size: int) -> None:
+    def __init__(self, layers: Sequence[Layer], inputs: DistinctPatches, table_limit: int) -> None:
         self.layers, self.inputs = layers, inputs
-        few = len(inputs.slots) <= batch_size
+        few = len(inputs.slots) <= table_limit
         self._distinct = DensePatches(TablePatches(inputs.table, inputs.slots).dense()) if few else None
 
     def forward(self, samples: Tensor) -> list[Trace]:

@@ -58,5 +58,5 @@ def draw(cells: list[dict[str, Any]]) -> "Figure":
     ax.axvline(CRITERION, color=CONTROL, linestyle="--")
     ax.set_yticks(range(len(cells)), ["{rule}, L={levels}, v={vocab}, {multiple} D*".format(**cell) for cell in cells])
     ax.invert_yaxis()
-    ax.set(xlabel="test error / chance (one point a seed; solved left of the line)")
+    ax.set(xlabel="test error / chance, one point a seed")
     return figure

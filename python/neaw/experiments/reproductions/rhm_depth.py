@@ -102,6 +102,8 @@ def draw(numbers: dict[str, Any]) -> "Figure":
     by_layer.set(title="CLAPP, L={}, v={}".format(*numbers["traced"]), xticks=layers, ylim=(0, None))
     by_layer.set(xlabel="layer (dotted: untrained)", ylabel="sensitivity to a level's synonyms")
     over_time.set(title="all layers learning at once", xlabel="steps", ylabel="sensitivity to level 1", ylim=(0, None))
-    for ax in axes.flat:
-        ax.legend(frameon=False)
+    by_depth.set_ylim(top=1.15)
+    by_depth.legend(frameon=False, ncols=3, loc="upper center")
+    by_layer.legend(frameon=False)
+    over_time.legend(frameon=False)
     return figure

@@ -81,7 +81,11 @@ def draw(panels: list[dict[str, Any]]) -> "Figure":
             for run in runs:
                 steps, errors = zip(*run["curve"], strict=True)
                 (lines[rule],) = ax.plot(
-                    [step - (run["switch_step"] or 0) for step in steps], errors, color=COLOR_OF[rule], linewidth=1.2
+                    [step - (run["switch_step"] or 0) for step in steps],
+                    errors,
+                    color=COLOR_OF[rule],
+                    linewidth=1.2,
+                    zorder=2 + (rule == "backprop"),
                 )
         lines["untrained, with a probe"] = ax.axhline(
             mean(panel["untrained"], "test_error"), color=CONTROL, linestyle="--"
