@@ -1,0 +1,179 @@
+"""The schedules, and the comparison in which each method gets its own best settings."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from neaw.experiments.paper import baselines, local
+from neaw.experiments.paper.trial import BASELINES, BY_GRADIENT, UNTRAINED, Trial
+from neaw.experiments.registry import Request
+from neaw.experiments.sweep import Sweep
+from neaw.settings import INITS, Settings
+from neaw.training.encoder import PAPER_POINTS
+
+RULES = ("hebb", "grossberg", "oja", "neaw-h", "neaw-ah", "neaw")
+PAPER_LR = 0.01
+SEARCH_SEED = 100
+"""Settings are chosen with this seed, and tested with those from 0."""
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much work a trial gets. Epochs never exceed the paper's, so small training sets get its full schedule."""
+
+    name: str
+    most_clouds: float = math.inf
+    encoder_clouds: float = math.inf
+    """The encoder's epochs show it about this many clouds; likewise for the next two."""
+    classifier_clouds: float = math.inf
+    baseline_clouds: float = math.inf
+    least_classifier_epochs: int = 8
+    baseline_points: int | None = None
+    step_sizes: tuple[float, ...] = (0.003, 0.03, 0.3, 1, 10)
+    """The multiples of the default movement that are tried."""
+    baseline_rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
+    readouts: tuple[str, ...] = ("dropout", "rescaled")
+    """Tried beside the plain one."""
+
+
+SIZES = {
+    "short": Size("short", 12_000, 12_000, 64_000, 20_000, baseline_points=128),
+    "paper": Size("paper"),
+}
+QUICK = Size("quick", 160, 1, 1, 320, 6, 16, step_sizes=(0.03, 1), baseline_rates=(3e-3,), readouts=("rescaled",))
+QUICK_TRIAL: dict[str, Any] = {"points": 32, "widths": (12, 16, 32), "hidden": (32,), "classifier_lr": 0.01}
+
+
+class Study:
+    """The trials of one reproduction on one data set."""
+
+    def __init__(self, sweep: Sweep, request: Request, data: str = "modelnet10", seeds: int = 1) -> None:
+        schedule = os.environ.get("NEAW_SCHEDULE", "short")
+        if schedule not in SIZES:
+            raise ValueError(f"NEAW_SCHEDULE is {schedule!r}; choose from {', '.join(SIZES)}")
+        self.sweep = sweep
+        self.size = QUICK if request.quick else SIZES[schedule]
+        self.seeds = request.seeds or (1 if request.quick else seeds)
+        source = request.data or ("shapes" if request.quick else data)
+        self._base = Trial(source, device=request.device, **(QUICK_TRIAL if request.quick else {}))
+        self.data = Path(source).resolve().stem
+        self.parts = self._base.load()
+        self.clouds = len(self.parts.train.labels)
+
+    def trial(self, method: str = "neaw", init: str = "linear", share: float = 1.0, **changes: Any) -> Trial:
+        """A trial on `share` of the training clouds, with this size's schedule."""
+        share = min(share, self.size.most_clouds / self.clouds)
+
+        def epochs(shown: float, least: int, most: int) -> int:
+            return max(least, round(min(most, shown / (share * self.clouds))))
+
+        most = Settings.classifier_epochs
+        schedule: dict[str, Any] = {
+            "epochs": epochs(self.size.encoder_clouds, 1, Settings.epochs),
+            "classifier_epochs": epochs(self.size.classifier_clouds, self.size.least_classifier_epochs, most),
+        }
+        if method in BASELINES:
+            schedule["baseline_points"] = self.size.baseline_points
+        if method in BY_GRADIENT:
+            schedule["epochs"] = epochs(self.size.baseline_clouds, 1, most)
+        return replace(self._base, method=method, init=init, share=share, **(schedule | changes))
+
+    def at_paper_rate(self, rule: str, init: str) -> Trial:
+        """The paper's literal rate; in fewer epochs than its 50, the rate that moves the weights as far in all."""
+        steps = math.ceil(self.clouds / Settings.batch_size)
+        points = self.parts.train.clouds.points_per_cloud if rule.startswith("neaw") else PAPER_POINTS
+        return self.trial(rule, init, movement=PAPER_LR * Settings.epochs * steps / points)
+
+    def map(self, function: Callable[..., Any], trials: Sequence[Trial], **options: Any) -> list[Any]:
+        return self.sweep.map(function, [trial.as_job() | options for trial in trials])
+
+    def score(self, trials: Sequence[Trial]) -> list[Result]:
+        results = iter(self.map(local.score, [trial for trial in trials if trial.method not in BASELINES]))
+        dense = iter(self.map(baselines.score, [trial for trial in trials if trial.method in BASELINES]))
+        return [next(dense if trial.method in BASELINES else results) for trial in trials]
+
+    def validate(self, groups: Sequence[Sequence[Trial]]) -> list[list[float]]:
+        """Each trial's validation accuracy; 0 if it diverged."""
+        held_out = [replace(trial, validation=True, seed=SEARCH_SEED) for group in groups for trial in group]
+        results = iter(self.score(held_out))
+        return [[next(results).get("accuracy", 0.0) for _ in group] for group in groups]
+
+    def test(self, trials: Sequence[Trial], function: Callable[..., Any] | None = None) -> list[list[Any]]:
+        """Each trial's test scores, or what `function` makes of it, for each seed."""
+        run = self.score if function is None else partial(self.map, function)
+        # Seed by seed, so that an interrupted sweep is complete for fewer seeds.
+        by_seed = [run([replace(trial, seed=seed) for trial in trials]) for seed in range(self.seeds)]
+        return [list(results) for results in zip(*by_seed, strict=True)]
+
+    def tune(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Each trial at its best step size, and then with its best readout, by validation accuracy."""
+        trials = self._best([self._step_sizes(trial) for trial in trials])
+        return self._best([self._readouts(trial) for trial in trials])
+
+    def tuned(self, methods: Sequence[str]) -> list[Trial]:
+        """The untrained control and `methods`, from each init."""
+        return self.tune([self.trial(method, init) for init in INITS for method in (UNTRAINED, *methods)])
+
+    def compare(self, trials: Sequence[Trial]) -> dict[str, Any]:
+        """The trials' test scores, as `presentation` reads them."""
+        cells = [cell(trial) | {"runs": runs} for trial, runs in zip(trials, self.test(trials), strict=True)]
+        schedule = self.describe()
+        for method in dict.fromkeys(trial.method for trial in trials if trial.method in BASELINES):
+            trial = self.trial(method)
+            schedule += f"; {method}: {trial.epochs} epochs on {trial.baseline_points or 'all'} points a cloud"
+        return {"schedule": schedule, "cells": cells}
+
+    def inspect(
+        self, function: Callable[..., Result], methods: Sequence[str], keep: Sequence[str] = (), **options: Any
+    ) -> dict[str, Any]:
+        """`function` of each method's best encoder, as `presentation` reads it; with `keep`, only those entries."""
+        if self.seeds > 1:
+            raise ValueError("this reproduction pictures single encoders, so it takes no --seeds")
+        trials = self.tuned(methods)
+        cells = [
+            cell(trial) | {name: found[name] for name in keep or found}
+            for trial, found in zip(trials, self.map(function, trials, **options), strict=True)
+        ]
+        return {"schedule": self.describe(), "class_names": self.parts.class_names, "cells": cells}
+
+    def describe(self, trial: Trial | None = None) -> str:
+        trial = trial or self.trial()
+        return (
+            f"{self.data}, {self.size.name} schedule: {len(trial.load().train.labels):,} training clouds, "
+            f"{trial.epochs} encoder and {trial.classifier_epochs} classifier epochs, "
+            f"{self.seeds} seed{'s' * (self.seeds > 1)}"
+        )
+
+    def _best(self, groups: Sequence[Sequence[Trial]]) -> list[Trial]:
+        scores = iter(self.validate([group for group in groups if len(group) > 1]))
+        return [group[first_best(next(scores)) if len(group) > 1 else 0] for group in groups]
+
+    def _step_sizes(self, trial: Trial) -> list[Trial]:
+        if trial.settings.epochs == 0:
+            return [trial]
+        if trial.method in BY_GRADIENT:
+            return [replace(trial, baseline_lr=rate) for rate in self.size.baseline_rates]
+        return [replace(trial, movement=multiple * Settings.movement) for multiple in self.size.step_sizes]
+
+    def _readouts(self, trial: Trial) -> list[Trial]:
+        """Dropout would handicap an encoder with few live neurons, and a common scale one with uneven weights."""
+        others = () if trial.method == "backprop" else self.size.readouts
+        return [trial, *(replace(trial, readout=readout) for readout in others)]
+
+
+def cell(trial: Trial) -> dict[str, Any]:
+    step = f"lr {trial.baseline_lr:g}" if trial.method in BY_GRADIENT else f"movement {trial.movement:.3g}"
+    method = trial.method
+    if trial.settings.epochs == 0:
+        method, step = "dense" if method in BASELINES else UNTRAINED, "-"
+    return {"method": method, "init": trial.init, "step": step, "readout": trial.readout}
+
+
+def first_best(scores: Sequence[float]) -> int:
+    return scores.index(max(scores))

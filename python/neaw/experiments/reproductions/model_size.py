@@ -1,0 +1,48 @@
+"""NeAW's Figure 16: accuracy against the model's size, for NeAW and backpropagation."""
+
+from typing import TYPE_CHECKING, Any
+
+from neaw.experiments.paper import presentation as show
+from neaw.experiments.paper.baselines import megabytes
+from neaw.experiments.paper.study import Study
+from neaw.experiments.registry import Request
+from neaw.experiments.sweep import Sweep
+from neaw.settings import INITS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TAKES_DATA = True
+
+NETWORKS = [
+    {"widths": (128,), "hidden": ()},
+    {"widths": (512,), "hidden": ()},
+    {"widths": (64, 128, 256), "hidden": (256,)},
+    {},
+    {"widths": (64, 128, 2048)},
+]
+"""Departures from the paper's network. On ModelNet40 the second has the 0.09 MB that the paper singles out."""
+
+
+def measure(sweep: Sweep, request: Request) -> show.Numbers:
+    study = Study(sweep, request, data="modelnet40")
+    networks: list[Any] = [{"widths": (16,), "hidden": ()}, {}] if request.quick else NETWORKS
+    methods = ("untrained", "neaw", "backprop")
+    trials = study.tune([study.trial(m, init, **network) for network in networks for init in INITS for m in methods])
+    numbers = study.compare(trials)
+    for cell, trial in zip(numbers["cells"], trials, strict=True):
+        cell |= {"megabytes": megabytes(trial), "widths": trial.widths, "hidden": trial.hidden}
+    return numbers
+
+
+def tabulate(numbers: show.Numbers) -> str:
+    network = {
+        "encoder": lambda cell: " ".join(map(str, cell["widths"])),
+        "classifier": lambda cell: " ".join(map(str, cell["hidden"])) or "linear",
+        "size, MB": lambda cell: f"{cell['megabytes']:.3g}",
+    }
+    return show.table(numbers, network | show.ACCURACY)
+
+
+def draw(numbers: show.Numbers) -> "Figure":
+    return show.accuracy_lines(numbers, "megabytes", "size, MB")

@@ -1,0 +1,30 @@
+"""NeAW's Table 2: against the same network trained by backpropagation, with labels and as an autoencoder."""
+
+from typing import TYPE_CHECKING
+
+from neaw.experiments.paper import presentation as show
+from neaw.experiments.paper.baselines import megabytes
+from neaw.experiments.paper.study import Study
+from neaw.experiments.registry import Request
+from neaw.experiments.sweep import Sweep
+
+if TYPE_CHECKING:
+    pass
+
+TAKES_DATA = True
+
+
+def measure(sweep: Sweep, request: Request) -> show.Numbers:
+    study = Study(sweep, request)
+    trials = study.tuned(("neaw", "backprop", "autoencoder"))
+    numbers = study.compare(trials)
+    for cell, trial in zip(numbers["cells"], trials, strict=True):
+        cell["megabytes"] = megabytes(trial)
+    return numbers
+
+
+def tabulate(numbers: show.Numbers) -> str:
+    return show.table(numbers, show.ACCURACY | {"size, MB": lambda cell: f"{cell['megabytes']:.2f}"})
+
+
+draw = show.accuracy_bars

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+import torch
+
+from neaw import Settings
+from neaw.data import Preprocessing, load_dataset
+from neaw.experiments.paper import local
+from neaw.experiments.paper.readings import build_reading
+from neaw.experiments.paper.study import Study
+from neaw.experiments.paper.trial import Trial
+from neaw.experiments.registry import Request, available, reproduce
+from neaw.experiments.sweep import open_sweep
+from neaw.training import Training
+from neaw.training.encoder import plan_schedule
+from support.toy_clouds import write_rods
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("reproduce")
+
+
+@pytest.fixture(scope="module")
+def rods(tmp_path_factory):
+    return write_rods(tmp_path_factory.mktemp("rods") / "rods.npz", train=60)
+
+
+def test_every_quick_size_writes_its_figure_and_numbers_and_is_not_run_twice(out, subtests):
+    # One test, so that the reproductions share their runs as they do for a user.
+    for name in (name for name in available() if not name.startswith("rhm-")):
+        with subtests.test(name):
+            table, numbers, figure = reproduce(name, out, Request(quick=True))
+            assert all(word in table.read_text(encoding="utf-8") for word in ("untrained", "linear", "equal-norm"))
+            assert "NaN" not in numbers.read_text() and figure.read_bytes().startswith(b"\x89PNG")
+
+    runs = []
+    _, numbers, _ = reproduce("table1", out, Request(quick=True), log=runs.append)
+    cells = {cell["method"]: cell["runs"][0] for cell in json.loads(numbers.read_text())["numbers"]["cells"][:7]}
+    assert not runs and cells["neaw"]["variance"] > cells["untrained"]["variance"] + 0.2
+
+
+def test_a_trial_scores_as_neaw_train_does(rods):
+    sizes = {"widths": (12, 16), "hidden": (8,), "epochs": 2, "classifier_epochs": 3}
+    ours = local.score(data=rods, readout="dropout", validation=True, **sizes)
+    theirs = Training(load_dataset(rods, Preprocessing()), Settings(validation=0.2, **sizes), "cpu").run().metrics()
+    assert (ours["accuracy"], ours["variance"]) == (theirs["validation_accuracy"], theirs["activity_variance"])
+
+
+def test_settings_are_chosen_on_validation_data_and_a_diverged_trial_loses(rods, tmp_path, monkeypatch):
+    def score(movement=Settings.movement, readout="plain", validation=False, **_):
+        assert validation
+        return {"diverged": True} if movement > 1 else {"accuracy": 0.5 - abs(movement - 0.1) + (readout == "rescaled")}
+
+    monkeypatch.setattr(local, "score", score)
+    with open_sweep(tmp_path) as sweep:
+        study = Study(sweep, Request(data=rods))
+        (best,) = study.tune([study.trial("oja")])
+    assert (best.movement, best.readout, best.validation) == (0.3 * Settings.movement, "rescaled", False)
+
+
+def test_divergence_is_a_result(rods):
+    assert local.score(data=rods, method="neaw-ah", widths=(4,), epochs=1, movement=500.0) == {"diverged": True}
+
+
+def test_small_shares_keep_every_class_and_never_meet_the_validation_clouds(rods):
+    train, held_out, _ = Trial(rods, validation=True, share=0.01).load()
+    assert sorted(train.labels.tolist()) == [0, 1, 2] and len(held_out.labels) == 12
+    assert torch.cdist(train.clouds.read().flatten(1), held_out.clouds.read().flatten(1)).min() > 0.1
+
+
+@pytest.mark.parametrize("rule", ["neaw", "hebb"])
+def test_the_papers_schedule_gives_its_literal_rate(rule, rods, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEAW_SCHEDULE", "paper")
+    with open_sweep(tmp_path) as sweep:
+        settings = Study(sweep, Request(data=rods)).at_paper_rate(rule, "linear").settings
+    assert plan_schedule(settings, 60, 32).lr == pytest.approx(0.01)
+    assert (settings.epochs, settings.classifier_epochs) == (50, 100)
+
+
+@pytest.mark.parametrize("activity", ["wins", "batch wins", "firing"])
+def test_each_reading_of_activity_takes_its_own_step(activity):
+    settings, x = Settings(widths=(5,), init="equal-norm"), torch.randn(3, 20, 3) + 0.5
+    encoder = build_reading(settings, 3, activity)
+    weight = build_reading(settings, 3, "wins").weights[0].detach()
+    for each in (weight, encoder.weights[0].data):
+        each.abs_()  # so that some winners do not fire
+    distances = torch.cdist(x, weight[None])
+    won = distances == distances.amin(2, keepdim=True)
+    active = (won & (x @ weight.T > 0) if activity == "firing" else won).sum(1).float()
+    active = active.mean(0).expand(3, 5) if activity == "batch wins" else active
+    pull = x[torch.arange(3)[:, None], distances.argmin(1)] - weight
+    encoder.learn(x, 0.5)
+    expected = weight + 0.5 / 20 * (torch.sign(4 - active)[..., None] * pull).mean(0)
+    torch.testing.assert_close(encoder.weights[0].data, expected)
