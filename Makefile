@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt \
 	$(shell find csrc neaw_kernels python -type f -not -name '*.pyc' -not -path '*.egg-info/*')
 
-.PHONY: demo test lint sanitize clean
+.PHONY: demo test lint sanitize oldest-triton clean
 
 demo: $(VENV)/installed
 	$(BIN)/neaw train --data shapes --out runs/demo --overwrite
@@ -28,6 +28,10 @@ sanitize: $(VENV)/installed $(VENV)/tools
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitize/lib \
 		$(BIN)/pytest -q -n auto --capture=sys tests/ops tests/losses/test_values.py -k 'cpu and not two_to_the_31'
+
+oldest-triton: $(VENV)/installed $(VENV)/tools
+	$(BIN)/pip install -q --no-compile --no-deps --upgrade --target build/triton-3.6 triton==3.6.0
+	PYTHONPATH=build/triton-3.6 $(BIN)/pytest -q -n auto tests/gpu/test_compilation.py -k ahead_of_time
 
 clean:
 	rm -rf build $(VENV) *.egg-info

@@ -1,6 +1,7 @@
 """The paper's network as a competent user would write it in plain PyTorch: dense, float32, default `torch.cdist`."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ PAPER_WIDTHS = (3, 64, 128, 1024)
 
 
 def paper_weights(device: torch.device | str = "cpu") -> list[Tensor]:
-    shapes = zip(PAPER_WIDTHS, PAPER_WIDTHS[1:], strict=False)
+    shapes = pairwise(PAPER_WIDTHS)
     return [torch.nn.Linear(inputs, neurons, bias=False, device=device).weight.detach() for inputs, neurons in shapes]
 
 

@@ -27,7 +27,7 @@ def _input(x: Tensor | OneHot, lengths: Lengths) -> tuple[Tensor, Tensor | None,
 def _rate(lr: Rate) -> Tensor:
     if isinstance(lr, Tensor):
         return lr
-    if isinstance(lr, (list, tuple)):
+    if not isinstance(lr, float) and isinstance(lr, Sequence):  # the first test is the quick one
         return torch.stack([_rate(rate) for rate in lr])
     if torch.compiler.is_compiling():  # only a product spares it a recompilation for each new rate
         return torch.ones((), dtype=torch.float64, device="cpu") * lr

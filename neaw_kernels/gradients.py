@@ -141,7 +141,7 @@ def stack_encode(
         try:
             x, index, *_ = torch.ops.neaw.wta(x, weight, index, lengths, backend, check_finite)
         except ValueError as error:
-            raise ValueError(f"at weights[{layer}]: {error}") from None
+            raise type(error)(f"at weights[{layer}]: {error}") from None
     assert index is not None  # a stack has a layer
     # Each feature is the value of the lowest point that reaches it. Slot N holds a 0 for neurons that have none.
     size, winner, shape = x.shape[-1], index.clamp(min=0), (*x.shape[:-1], weights[-1].shape[0])

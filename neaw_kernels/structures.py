@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-
 T = TypeVar("T")
 
 

@@ -12,7 +12,7 @@ from neaw_kernels.backends.cuda import CudaBackend
 from neaw_kernels.backends.reference import ReferenceBackend
 
 # The CUDA kernels have yet to pass on real hardware and measure faster than Triton's.
-_AUTOMATIC = {"cpu": "cpu", "cuda": "triton"}
+_AUTOMATIC = {"cpu": "cpu", "cuda": os.environ.get("NEAW_GPU_BACKEND") or "triton"}
 
 
 @cache

@@ -5,9 +5,9 @@ import re
 
 import pytest
 import torch
-from support.inputs import KINDS, copies, floats, layer, stack
 
 import neaw_kernels as nk
+from support.inputs import KINDS, copies, floats, layer, stack
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_bad_number = pytest.mark.parametrize("bad", [torch.nan, torch.inf, -2e15])

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from support.inputs import assert_same_bits, copies, floats, layer, stack
 from torch.testing import assert_close
 
 import neaw_kernels as nk
+from support.inputs import assert_same_bits, copies, floats, layer, stack
 
 
 @pytest.fixture(autouse=True)

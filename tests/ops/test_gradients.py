@@ -1,9 +1,9 @@
 import pytest
 import torch
-from support.inputs import KINDS, assert_same_bits, each, floats, layer, poison_padding, stack, with_floats
 from torch.autograd import grad, gradcheck, gradgradcheck
 
 import neaw_kernels as nk
+from support.inputs import KINDS, assert_same_bits, each, floats, layer, poison_padding, stack, with_floats
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 

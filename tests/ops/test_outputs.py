@@ -3,10 +3,10 @@
 import pytest
 import torch
 from hypothesis import given
-from support.inputs import KINDS, assert_same_bits, each, floats, layer, layers, poison_padding, with_floats
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_outputs
+from support.inputs import KINDS, assert_same_bits, each, floats, layer, layers, poison_padding, with_floats
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_kind = pytest.mark.parametrize("kind", KINDS)

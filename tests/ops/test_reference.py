@@ -4,10 +4,10 @@ import math
 
 import pytest
 import torch
-from support.inputs import KINDS, RULES, layer, poison_padding
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_change, assert_outputs
+from support.inputs import KINDS, RULES, layer, poison_padding
 
 
 def by_hand(cloud, weight, rule, a, b):

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from support.inputs import assert_same_bits, copies, each, layer, stack
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_outputs
+from support.inputs import assert_same_bits, copies, each, layer, stack
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from support.inputs import KINDS, RULES, assert_same_bits, copies, each, poison_padding, stack
 from torch.testing import assert_close
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_change, assert_outputs
+from support.inputs import KINDS, RULES, assert_same_bits, copies, each, poison_padding, stack
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support.inputs import KINDS, assert_same_bits, copies, stack
 
 import neaw_kernels as nk
+from support.inputs import KINDS, assert_same_bits, copies, stack
 
 
 def everything(ops, x, weights):

@@ -4,11 +4,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.inputs import KINDS, RULES, assert_same_bits, each, layer, layers
 from torch.testing import assert_close
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_change, assert_outputs, exact_change
+from support.inputs import KINDS, RULES, assert_same_bits, each, layer, layers
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_rule = pytest.mark.parametrize("rule", RULES)

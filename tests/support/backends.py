@@ -29,9 +29,7 @@ class Target:
     def _call(self, function, *args, **kwargs):
         try:
             return function(*args, **kwargs, backend=self.name)
-        except ValueError as error:
-            if not isinstance(error.__context__ or error, NotCoveredError):  # a stack's gradient path rewords it
-                raise
+        except NotCoveredError as error:
             if hypothesis.currently_in_test_context():
                 hypothesis.reject()
             pytest.skip(str(error))
