@@ -19,6 +19,8 @@ PANELS = {
     "layer-local": [*LOSSES, "wta"],
     "end to end": [*(rule + END_TO_END for rule in LOSSES), "backprop"],
 }
+LARGEST = {("lpl end to end", 3, 8): 8, ("lpl end to end", 3, 10): 4}
+"""Where the search stops early, by method, L and v: these are the slowest runs by far."""
 
 
 def _possible(levels: int, vocab: int) -> list[int]:
@@ -38,7 +40,8 @@ def _next_multiple(cell: dict[str, Any]) -> int | None:
     if not tried:
         return possible[min(1, len(possible) - 1)]
     if (smallest := _smallest(cell)) is None:
-        return next((multiple for multiple in possible if multiple > max(tried)), None)
+        largest = LARGEST.get((cell["method"], cell["levels"], cell["vocab"]), possible[-1])
+        return next((multiple for multiple in possible if max(tried) < multiple <= largest), None)
     below = [multiple for multiple in possible if multiple < smallest]
     return below[-1] if below and below[-1] not in tried else None
 

@@ -32,7 +32,7 @@ class Clapp(self_supervised.Objective):
 def defaults(settings: Settings) -> dict[str, Any]:
     options = self_supervised.shared_defaults(settings) | {"random_negatives": False}
     if options["training"] != "sequential":
-        return options | {"steps": 1000, "per_class": 32, "lr": 0.01}
+        return options | {"steps": 1000, "per_class": 32, "lr": 0.01 if options["training"] == "joint" else 0.003}
     if settings.one_pair:
         return options | {"steps": (1000, 2000), "per_class": (1024, 64, 32), "lr": (0.1, 0.004)}
     steps = (400 * max(settings.levels - 1, 1), *[600] * (settings.levels - 2), 400)
