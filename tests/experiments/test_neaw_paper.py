@@ -93,3 +93,10 @@ def test_each_reading_of_activity_takes_its_own_step(activity):
     encoder.learn(x, 0.5)
     expected = weight + 0.5 / 20 * (torch.sign(4 - active)[..., None] * pull).mean(0)
     torch.testing.assert_close(encoder.weights[0].data, expected)
+
+
+def test_the_search_goes_past_its_grid_while_the_largest_step_is_best(rods, tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "score", lambda movement=Settings.movement, **_: {"accuracy": -abs(movement - 16)})
+    with open_sweep(tmp_path) as sweep:
+        study = Study(sweep, Request(data=rods))
+        assert study.tune([study.trial("oja")])[0].movement == pytest.approx(30 * Settings.movement)

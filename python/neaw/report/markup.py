@@ -23,7 +23,7 @@ th { font-weight: 500; color: #555; }
 .facts td { overflow-wrap: anywhere; }
 .wide { overflow-x: auto; }
 .confusion { font-size: 12px; }
-.confusion td, .confusion thead th { text-align: center; padding: .2rem; min-width: 1.2rem; }
+.confusion td, .confusion thead th { text-align: center; padding: .15rem; min-width: 1.05rem; }
 .confusion tbody th { white-space: pre; max-width: 16rem; overflow: hidden; text-overflow: ellipsis; }
 .confusion td { border: 1px solid #eee; }
 .samples { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)); gap: 1rem; }

@@ -101,9 +101,10 @@ def accuracy_bars(numbers: Numbers) -> "Figure":
     figure, axes = titled_figure(numbers, 1, len(INITS), panel=(5.0, 3.6), sharey=True)
     for ax, cells in zip(axes.flat, by_init(numbers), strict=True):
         means = [100 * mean(cell["runs"]) for cell in cells]
-        bars = ax.bar(range(len(cells)), means, color=[color(cell) for cell in cells])
-        ax.bar_label(bars, fmt="%.1f", label_type="center", color="white", fontsize="small")
+        ax.bar(range(len(cells)), means, color=[color(cell) for cell in cells])
         for place, cell in enumerate(cells):
+            label, ink = ("diverged", "black") if math.isnan(means[place]) else (f"{means[place]:.1f}", "white")
+            ax.text(place, 2, label, ha="center", color=ink, fontsize="small")
             ax.plot([place] * len(cell["runs"]), [100 * mean([run]) for run in cell["runs"]], "k.", markersize=3)
         ax.set_xticks(range(len(cells)), map(title, cells), rotation=30, ha="right")
         ax.set(title=f"{cells[0]['init']} init", ylim=(0, 100))

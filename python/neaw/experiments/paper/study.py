@@ -38,6 +38,8 @@ class Size:
     step_sizes: tuple[float, ...] = (0.003, 0.03, 0.3, 1, 10)
     """The multiples of the default movement that are tried."""
     baseline_rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
+    extensions: int = 2
+    """While the largest step is the best, one three times as large is tried, up to this many times."""
     readouts: tuple[str, ...] = ("dropout", "rescaled")
     """Tried beside the plain one."""
 
@@ -46,7 +48,9 @@ SIZES = {
     "short": Size("short", 12_000, 12_000, 64_000, 20_000, baseline_points=128),
     "paper": Size("paper"),
 }
-QUICK = Size("quick", 160, 1, 1, 320, 6, 16, step_sizes=(0.03, 1), baseline_rates=(3e-3,), readouts=("rescaled",))
+QUICK = Size(
+    "quick", 160, 1, 1, 320, 6, 16, step_sizes=(0.03, 1), baseline_rates=(3e-3,), extensions=0, readouts=("rescaled",)
+)
 QUICK_TRIAL: dict[str, Any] = {"points": 32, "widths": (12, 16, 32), "hidden": (32,), "classifier_lr": 0.01}
 
 
@@ -113,8 +117,15 @@ class Study:
 
     def tune(self, trials: Sequence[Trial]) -> list[Trial]:
         """Each trial at its best step size, and then with its best readout, by validation accuracy."""
-        trials = self._best([self._step_sizes(trial) for trial in trials])
-        return self._best([self._readouts(trial) for trial in trials])
+        groups = [self._step_sizes(trial) for trial in trials]
+        best = self._best(groups)
+        for _ in range(self.size.extensions):
+            for group, trial in zip(groups, best, strict=True):
+                if len(group) > 1 and trial == group[-1]:
+                    step = "baseline_lr" if trial.method in BY_GRADIENT else "movement"
+                    group.append(replace(trial, **{step: 3 * getattr(trial, step)}))
+            best = self._best(groups)
+        return self._best([self._readouts(trial) for trial in best])
 
     def tuned(self, methods: Sequence[str]) -> list[Trial]:
         """The untrained control and `methods`, from each init."""

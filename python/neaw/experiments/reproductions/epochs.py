@@ -63,7 +63,7 @@ def draw(numbers: show.Numbers) -> "Figure":
             for each in cells:
                 values = [show.mean(runs, name) for runs in each["by_epoch"]]
                 ax.plot(numbers["epochs"], values, "o-", color=show.color(each), label=show.title(each))
-            ax.axhline(values[0], color=CONTROL, linestyle="--", label="untrained")
+            ax.axhline(values[0], color=CONTROL, linestyle="--", label="untrained, with NeAW's readout")
         column[0].set(title=f"{cells[0]['init']} init", ylabel="activity variance")
         column[1].set(xlabel="epoch", ylabel="test accuracy")
     axes[0, 0].legend(fontsize="small")
