@@ -41,22 +41,23 @@ def measure(sweep: Sweep, request: Request) -> dict[str, Any]:
             {"choice": name, "value": value, "accuracy": score, "chosen": value == getattr(best, name)}
             for value, score in zip(values, scores, strict=True)
         ]
-    search = study.describe(best).rpartition(",")[0]
+    search = study.describe(replace(best, validation=True)).rpartition(",")[0]
     if study.size.name == "short":
         best = replace(best, share=1.0, epochs=max(FINAL_EPOCHS, best.epochs))
         best = replace(best, classifier_epochs=max(FINAL_CLASSIFIER_EPOCHS, best.classifier_epochs))
-    tested, control = study.test([best, replace(best, method="untrained")])
-    return {"search": search, "schedule": study.describe(best), "tried": tried, "test": tested, "untrained": control}
+    tested, *controls = study.test([best, *(replace(best, method="untrained", init=init) for init in INITS)])
+    return {"search": search, "schedule": study.describe(best), "tried": tried, "test": tested, "untrained": controls}
 
 
 def tabulate(numbers: dict[str, Any]) -> str:
     rows = [[*_names(each), f"{100 * each['accuracy']:.1f}", "yes" * each["chosen"]] for each in numbers["tried"]]
+    controls = [[f"untrained, {init}", percent(runs)] for init, runs in zip(INITS, numbers["untrained"], strict=True)]
     return "\n\n".join(
         [
-            f"Search on {numbers['search']}, a fifth of the clouds held out.",
+            f"Search on {numbers['search']}, scored on a fifth of the training set.",
             markdown_table(["choice", "value", "validation accuracy, %", "chosen"], rows),
             f"Test on {numbers['schedule']}.",
-            f"Test accuracy: {percent(numbers['test'])}%; untrained control: {percent(numbers['untrained'])}%.",
+            markdown_table(["encoder", "test accuracy, %"], [["NeAW, as chosen", percent(numbers["test"])], *controls]),
         ]
     )
 
