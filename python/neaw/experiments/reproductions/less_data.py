@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.study import Study
-from neaw.experiments.registry import Request
+from neaw.experiments.registry import Request, markdown_table
 from neaw.experiments.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -32,10 +32,15 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
 
 
 def tabulate(numbers: show.Numbers) -> str:
-    def epochs(cell: show.Cell) -> str:
-        return ("{}" if cell["method"] == "backprop" else "{} + {}").format(*cell["epochs"])
-
-    return show.table(numbers, {"clouds": lambda cell: cell["clouds"], "epochs": epochs, **show.ACCURACY})
+    lines: dict[tuple[str, str], dict[int, show.Cell]] = {}
+    for cell in numbers["cells"]:
+        lines.setdefault((cell["init"], show.title(cell)), {})[cell["clouds"]] = cell
+    rows = [[*name, *(show.percent(cell["runs"]) for cell in line.values())] for name, line in lines.items()]
+    neaw, backprop = lines["linear", "NeAW"], lines["linear", "backprop"]
+    rows.append(["epochs", "encoder + classifier", *("{} + {}".format(*cell["epochs"]) for cell in neaw.values())])
+    rows.append(["epochs", "backprop", *(cell["epochs"][0] for cell in backprop.values())])
+    header = ["init", "test accuracy, %", *(f"{clouds:,} clouds" for clouds in neaw)]
+    return f"{numbers['schedule']}.\n\n{markdown_table(header, rows)}"
 
 
 def draw(numbers: show.Numbers) -> "Figure":
