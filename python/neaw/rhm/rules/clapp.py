@@ -35,8 +35,13 @@ def defaults(settings: Settings) -> dict[str, Any]:
         return options | {"steps": 1000, "per_class": 32, "lr": 0.01 if options["training"] == "joint" else 0.003}
     if settings.one_pair:
         return options | {"steps": (1000, 2000), "per_class": (1024, 64, 32), "lr": (0.1, 0.004)}
-    steps = (400 * max(settings.levels - 1, 1), *[600] * (settings.levels - 2), 400)
-    return options | {"steps": steps, "per_class": self_supervised.growing_batches(settings), "lr": (0.1, 0.006)}
+    first, middle = 400 * max(settings.levels - 1, 1), settings.levels - 2
+    options["per_class"] = self_supervised.growing_batches(settings)
+    if settings.levels > 3 and settings.shape.synonyms > 6:
+        # Here a middle layer's patches say so little about the object that it must average over more, smaller steps.
+        steps, lr = (first, *[1500] * (middle - 1), 2000, 600), (0.1, *[0.003] * middle, 0.006)
+        return options | {"steps": steps, "lr": lr}
+    return options | {"steps": (first, *[600] * middle, 400), "lr": (0.1, 0.006)}
 
 
 fit = partial(self_supervised.fit, kind=Clapp)
