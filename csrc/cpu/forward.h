@@ -214,7 +214,7 @@ class Forward {
       }
     }
     if ((earlier + 1) * chunk_ < batch.length(cloud)) return;
-    if (layer.nearest_dist) measure_nearest(batch, l, cloud);
+    if (layer.nearest_dist) measure_nearest(batch, cloud);
     if (terms_[l]) list_terms(batch, l, cloud, terms_[l]);
   }
 
@@ -223,14 +223,15 @@ class Forward {
     for (int64_t k = 0; k < n; ++k) total[k] = add(started ? total[k] : To(0), part[k]);
   }
 
-  void measure_nearest(const Batch& batch, size_t l, int64_t cloud) const {
-    const Layer& layer = job_.layers[l];
+  // Of the dense first layer; one-hot layers measure their own.
+  void measure_nearest(const Batch& batch, int64_t cloud) const {
+    const Layer& layer = job_.layers[0];
     T* distances = static_cast<T*>(layer.nearest_dist) + cloud * layer.neurons;
     if (!batch.length(cloud)) return void(std::fill_n(distances, layer.neurons, kInfinity<T>));
-    const Cloud<T> input = input_of<T>(batch, l, cloud);
+    const T* x = input_of<T>(batch, 0, cloud).x;
     for (int64_t k = 0; k < layer.neurons; ++k) {
-      const Cloud<T> point = input.from(layer.nearest[cloud * layer.neurons + k], layer.inputs);
-      distances[k] = searches_[l]->distance(job_.per_cloud ? cloud : 0, k, point.x, point.index ? *point.index : 0);
+      const T* point = x + layer.nearest[cloud * layer.neurons + k] * layer.inputs;
+      distances[k] = searches_[0]->distance(job_.per_cloud ? cloud : 0, k, point, 0);
     }
   }
 
