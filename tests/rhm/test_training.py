@@ -2,8 +2,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from neaw.adam import Adam
 from neaw.rhm import RULES, Network, Settings, synonym_sensitivity, train
-from neaw.rhm.adam import Adam
 from neaw.rhm.patches import Codes, cheapest
 from neaw.rhm.probe import PENALTY, fit_probe
 from neaw.rhm.rules import ica

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from neaw.rhm.adam import Adam, cosine
+from neaw.adam import Adam, cosine
 from neaw.rhm.layers import Layer
 from neaw.rhm.patches import DistinctPatches
 from neaw.rhm.run import Run

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from neaw.rhm.adam import Adam, cosine
+from neaw.adam import Adam, cosine
 from neaw.rhm.layers import LinearLayer
 from neaw.rhm.probe import error_rate
 from neaw.rhm.ranks import Ranks

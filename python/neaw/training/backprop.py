@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from neaw.adam import adam_step
+
 _aten = torch.ops.aten
 LAYER_NORM_EPS = 1e-5
 FLUSH_EVERY = 64
@@ -23,22 +25,7 @@ class FlatAdam:
 
     def step(self, lr: float, step: int) -> None:
         """`step` counts from 1."""
-        self._step.fill_(step)
-        torch._fused_adam_(
-            [self.flat],
-            [self.flat_grad],
-            [self.mean],
-            [self.square],
-            [],
-            [self._step],
-            lr=lr,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=0.0,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
+        adam_step([self.flat], [self.flat_grad], [self.mean], [self.square], self._step.fill_(step), lr)
         if step % FLUSH_EVERY == 0:
             # A silent unit's moments decay into denormals, which slow a CPU down. Beside eps they count for nothing.
             for moment in (self.mean, self.square):

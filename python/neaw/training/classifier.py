@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from neaw.adam import cosine
 from neaw.model.classifier import Classifier
 from neaw.settings import Settings
 from neaw.training.backprop import Backprop, FlatAdam
@@ -64,7 +65,7 @@ class ClassifierTrainer(Trainer):
         order = torch.randperm(rows, generator=generator).to(self._labels.device)
         lr, total_loss = self._settings.classifier_lr, 0.0
         if self._settings.classifier_schedule == "cosine":
-            lr *= (1 + math.cos(math.pi * self.epoch / self._settings.classifier_epochs)) / 2
+            lr *= cosine(self.epoch, self._settings.classifier_epochs)
         with torch.inference_mode(), torch.autocast(order.device.type, enabled=False):
             for block in order.split(batch_size * BATCHES_PER_BLOCK):
                 features, labels = self._features.index_select(0, block), self._labels[block]

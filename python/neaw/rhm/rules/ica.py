@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neaw.rhm.adam import cosine
+from neaw.adam import cosine
 from neaw.rhm.layers import ReluLayer
 from neaw.rhm.patches import TablePatches
 from neaw.rhm.run import Run
