@@ -21,3 +21,12 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """List the manual's snippets that a test could only approach."""
+    reports = terminalreporter.getreports("passed")
+    notes = [note for report in reports for key, note in report.user_properties if key == "not run as written"]
+    if notes:
+        terminalreporter.section("snippets not run as written")
+        terminalreporter.line("\n".join(sorted(notes)))
