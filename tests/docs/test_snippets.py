@@ -1,6 +1,7 @@
 """Runs each page's code blocks from top to bottom, in one folder and one namespace, as a reader would."""
 
 import pytest
+import typer
 
 from support import manual, shell
 
@@ -30,7 +31,7 @@ def test_the_snippets_run(page, readers_folder, on_this_machine, record_property
     ("command", "error", "cause"),
     [
         ("neaw train --epoch 3", Exception, "--epoch"),
-        ("neaw train --epochs three", Exception, "three"),
+        ("neaw train --epochs three", typer.BadParameter, "valid int"),
         ("neaw predict missing.safetensors new/*.stl", OSError, "missing"),
         ("neaw doctor | head", AssertionError, "plain command"),
         ("make nothing", AssertionError, "nothing"),
