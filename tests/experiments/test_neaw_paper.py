@@ -1,9 +1,12 @@
 import json
+from unittest.mock import patch
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from neaw import Settings
+from neaw.cli import build_app
 from neaw.data import Preprocessing, load_dataset
 from neaw.experiments.paper import local
 from neaw.experiments.paper.readings import build_reading
@@ -12,7 +15,7 @@ from neaw.experiments.paper.trial import Trial
 from neaw.experiments.registry import Request, available, reproduce
 from neaw.experiments.sweep import open_sweep
 from neaw.training import Training
-from neaw.training.encoder import plan_schedule
+from neaw.training.encoder import Schedule
 from support.toy_clouds import write_rods
 
 
@@ -69,13 +72,39 @@ def test_small_shares_keep_every_class_and_never_meet_the_validation_clouds(rods
     assert torch.cdist(train.clouds.read().flatten(1), held_out.clouds.read().flatten(1)).min() > 0.1
 
 
+@pytest.fixture(scope="module")
+def many_rods(tmp_path_factory):
+    """Enough clouds for the short schedule to be shorter than the paper's."""
+    return write_rods(tmp_path_factory.mktemp("rods") / "many.npz", train=2001)
+
+
+@pytest.mark.parametrize("schedule", [None, "paper"])
 @pytest.mark.parametrize("rule", ["neaw", "hebb"])
-def test_the_papers_schedule_gives_its_literal_rate(rule, rods, tmp_path, monkeypatch):
-    monkeypatch.setenv("NEAW_SCHEDULE", "paper")
+def test_the_papers_rate_is_literal_on_every_schedule(rule, schedule, many_rods, tmp_path):
     with open_sweep(tmp_path) as sweep:
-        settings = Study(sweep, Request(data=rods)).at_paper_rate(rule, "linear").settings
-    assert plan_schedule(settings, 60, 32).lr == pytest.approx(0.01)
-    assert (settings.epochs, settings.classifier_epochs) == (50, 100)
+        study = Study(sweep, Request(data=many_rods, schedule=schedule))
+    trial = study.at_paper_rate(rule, "linear")
+    assert local.start_training(trial, study.parts).schedule == Schedule(0.01, 50 * 501, 1)
+
+
+@pytest.mark.parametrize(("schedule", "searched", "tested"), [("short", 10, 50), ("paper", 100, 100)])
+def test_a_baseline_is_tested_on_a_longer_run_than_it_is_tuned_on(schedule, searched, tested, many_rods, tmp_path):
+    with open_sweep(tmp_path) as sweep, patch.object(Study, "score", autospec=True) as score:
+        score.side_effect = lambda _, trials: [{"accuracy": -trial.baseline_lr} for trial in trials]
+        study = Study(sweep, Request(data=many_rods, schedule=schedule))
+        (best,) = study.tune([study.trial("backprop")])
+    assert {trial.epochs for call in score.call_args_list for trial in call.args[1]} == {searched}
+    assert (best.epochs, best.baseline_lr) == (tested, 3e-4)
+
+
+def test_each_schedule_writes_its_own_files(many_rods, tmp_path, monkeypatch):
+    monkeypatch.setattr(Study, "score", lambda _, trials: [{"accuracy": 0.5}] * len(trials))
+    monkeypatch.delattr("neaw.experiments.reproductions.no_wta.draw")
+    command = ["reproduce", "no-wta", "--data", str(many_rods), "--out", str(tmp_path)]
+    for option in (["--schedule", "paper"], []):
+        CliRunner().invoke(build_app(), command + option, catch_exceptions=False)
+    assert "50 encoder and 100 classifier epochs" in (tmp_path / "no-wta-many-paper.md").read_text()
+    assert "6 encoder and 32 classifier epochs" in (tmp_path / "no-wta-many.md").read_text()
 
 
 @pytest.mark.parametrize("activity", ["wins", "batch wins", "firing"])

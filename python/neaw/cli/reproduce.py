@@ -16,6 +16,9 @@ def reproduce(
     seeds: Annotated[int | None, typer.Option(help="How many seeds each cell gets.")] = None,
     data: Annotated[str | None, typer.Option(help="A data set's path or name, where one is needed.")] = None,
     device: Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")] = "cpu",
+    schedule: Annotated[
+        str | None, typer.Option(help="For the NeAW paper: short (the default; minutes) or paper (its own; hours).")
+    ] = None,
 ) -> None:
     """Reproduce a table or figure of a paper. Run it again to resume; under torchrun, the ranks share the runs."""
     if name is None:
@@ -24,7 +27,7 @@ def reproduce(
         print("\n".join(f"{each:{width}}  {summary}" for each, summary in summaries.items()))
         return
     source = Path(data) if data is not None and Path(data).exists() else data
-    request = registry.Request(quick, seeds, source, device)
+    request = registry.Request(quick, seeds, source, device, schedule)
     written = registry.reproduce(name, out, request, log=partial(typer.echo, err=True))
     if written:
         print(written[0].read_text(encoding="utf-8"))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from neaw.experiments.sweep import Sweep
 
 _FOLDER = Path(__file__).parent / "reproductions"
+SCHEDULES = ("short", "paper")
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,15 @@ class Request:
     data: Path | str | None = None
     """A Path if it exists, else a data set's name."""
     device: str = "cpu"
+    schedule: str | None = None
+    """One of SCHEDULES, for the reproductions of the NeAW paper; None is the short one."""
 
 
 class Reproduction(Protocol):
     """A module whose docstring's first line says what it shows.
 
-    It may also define `draw(numbers) -> Figure`, and `TAKES_DATA = True` if it reads `request.data`.
+    It may also define `draw(numbers) -> Figure`, `TAKES_DATA = True` if it reads `request.data`, and
+    `TAKES_SCHEDULE = True` if it reads `request.schedule`.
     """
 
     def measure(self, sweep: "Sweep", request: Request) -> Any:
@@ -58,12 +62,18 @@ def reproduce(name: str, out: Path, request: Request, log: Callable[[str], None]
         raise ValueError(f"there is no reproduction {name!r}; choose one of {', '.join(available())}")
     if request.seeds is not None and request.seeds < 1:
         raise ValueError(f"seeds is {request.seeds}; it must be at least 1")
+    if request.schedule not in (None, *SCHEDULES):
+        raise ValueError(f"there is no schedule {request.schedule!r}; choose one of {', '.join(SCHEDULES)}")
+    if request.schedule and request.quick:
+        raise ValueError("--quick is a schedule of its own, so it takes no --schedule")
     from neaw.experiments.sweep import open_sweep
     from neaw.plotting import save_figure
 
     module: Reproduction = importlib.import_module(f"neaw.experiments.reproductions.{name.replace('-', '_')}")
     if request.data is not None and not getattr(module, "TAKES_DATA", False):
         raise ValueError(f"{name} makes its own data, so it takes no --data")
+    if request.schedule and not getattr(module, "TAKES_SCHEDULE", False):
+        raise ValueError(f"{name} has only one schedule, so it takes no --schedule")
     with open_sweep(out / "runs", log) as sweep:
         numbers = module.measure(sweep, request)
     if sweep.rank:
@@ -71,7 +81,8 @@ def reproduce(name: str, out: Path, request: Request, log: Callable[[str], None]
 
     # Results of other options get other names, so that none replaces another.
     data = "" if request.data is None else f"-{Path(request.data).resolve().stem}"
-    stem = name + data + "-quick" * request.quick + (f"-{request.seeds}-seeds" if request.seeds else "")
+    size = "-quick" * request.quick + "-paper" * (request.schedule == "paper")
+    stem = name + data + size + (f"-{request.seeds}-seeds" if request.seeds else "")
     written = [out / f"{stem}.md", out / f"{stem}.json"]
     with atomic_write(written[0]) as temporary:
         temporary.write_text(module.tabulate(numbers) + "\n", encoding="utf-8")

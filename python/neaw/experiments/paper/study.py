@@ -1,7 +1,6 @@
 """The schedules, and the comparison in which each method gets its own best settings."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +12,6 @@ from neaw.experiments.paper.trial import BASELINES, BY_GRADIENT, UNTRAINED, Tria
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 from neaw.settings import INITS, Settings
-from neaw.training.encoder import PAPER_POINTS
 
 RULES = ("hebb", "grossberg", "oja", "neaw-h", "neaw-ah", "neaw")
 PAPER_LR = 0.01
@@ -30,10 +28,15 @@ class Size:
     name: str
     most_clouds: float = math.inf
     encoder_clouds: float = math.inf
-    """The encoder's epochs show it about this many clouds; likewise for the next two."""
+    """The encoder's epochs show it about this many clouds; likewise for the next three."""
     classifier_clouds: float = math.inf
     baseline_clouds: float = math.inf
+    final_baseline_clouds: float = math.inf
+    """For a baseline's test run, after its rate has been chosen."""
     least_classifier_epochs: int = 8
+    paper_rate_epochs: int = Settings.epochs
+    paper_rate_seeds: int | None = None
+    """The runs at the paper's literal rate cannot be shortened, so they may get fewer seeds than the rest."""
     baseline_points: int | None = None
     step_sizes: tuple[float, ...] = (0.003, 0.03, 0.3, 1, 10)
     """The multiples of the default movement that are tried."""
@@ -45,11 +48,23 @@ class Size:
 
 
 SIZES = {
-    "short": Size("short", 12_000, 12_000, 64_000, 20_000, baseline_points=128),
+    "short": Size("short", 12_000, 12_000, 64_000, 20_000, 100_000, paper_rate_seeds=1, baseline_points=128),
     "paper": Size("paper"),
 }
 QUICK = Size(
-    "quick", 160, 1, 1, 320, 6, 16, step_sizes=(0.03, 1), baseline_rates=(3e-3,), extensions=0, readouts=("rescaled",)
+    "quick",
+    most_clouds=160,
+    encoder_clouds=1,
+    classifier_clouds=1,
+    baseline_clouds=320,
+    final_baseline_clouds=320,
+    least_classifier_epochs=6,
+    paper_rate_epochs=10,
+    baseline_points=16,
+    step_sizes=(0.03, 1),
+    baseline_rates=(3e-3,),
+    extensions=0,
+    readouts=("rescaled",),
 )
 QUICK_TRIAL: dict[str, Any] = {"points": 32, "widths": (12, 16, 32), "hidden": (32,), "classifier_lr": 0.01}
 
@@ -58,11 +73,8 @@ class Study:
     """The trials of one reproduction on one data set."""
 
     def __init__(self, sweep: Sweep, request: Request, data: str = "modelnet10", seeds: int = 1) -> None:
-        schedule = os.environ.get("NEAW_SCHEDULE", "short")
-        if schedule not in SIZES:
-            raise ValueError(f"NEAW_SCHEDULE is {schedule!r}; choose from {', '.join(SIZES)}")
         self.sweep = sweep
-        self.size = QUICK if request.quick else SIZES[schedule]
+        self.size = QUICK if request.quick else SIZES[request.schedule or "short"]
         self.seeds = request.seeds or (1 if request.quick else seeds)
         source = request.data or ("shapes" if request.quick else data)
         self._base = Trial(source, device=request.device, **(QUICK_TRIAL if request.quick else {}))
@@ -73,11 +85,7 @@ class Study:
     def trial(self, method: str = "neaw", init: str = "linear", share: float = 1.0, **changes: Any) -> Trial:
         """A trial on `share` of the training clouds, with this size's schedule."""
         share = min(share, self.size.most_clouds / self.clouds)
-
-        def epochs(shown: float, least: int, most: int) -> int:
-            return max(least, round(min(most, shown / (share * self.clouds))))
-
-        most = Settings.classifier_epochs
+        epochs, most = partial(self._epochs, share), Settings.classifier_epochs
         schedule: dict[str, Any] = {
             "epochs": epochs(self.size.encoder_clouds, 1, Settings.epochs),
             "classifier_epochs": epochs(self.size.classifier_clouds, self.size.least_classifier_epochs, most),
@@ -89,10 +97,15 @@ class Study:
         return replace(self._base, method=method, init=init, share=share, **(schedule | changes))
 
     def at_paper_rate(self, rule: str, init: str) -> Trial:
-        """The paper's literal rate; in fewer epochs than its 50, the rate that moves the weights as far in all."""
-        steps = math.ceil(self.clouds / Settings.batch_size)
-        points = self.parts.train.clouds.points_per_cloud if rule.startswith("neaw") else PAPER_POINTS
-        return self.trial(rule, init, movement=PAPER_LR * Settings.epochs * steps / points)
+        """The encoder as the paper trains it on both ModelNets, with every rule."""
+        return self.trial(rule, init, lr=PAPER_LR, epochs=self.size.paper_rate_epochs)
+
+    def lengthened(self, trial: Trial) -> Trial:
+        """A tuned trial's test run. Gradient descent is still improving at the length that a search can afford."""
+        if trial.method not in BY_GRADIENT:
+            return trial
+        epochs = self._epochs(trial.share, self.size.final_baseline_clouds, 1, Settings.classifier_epochs)
+        return replace(trial, epochs=epochs)
 
     def map(self, function: Callable[..., Any], trials: Sequence[Trial], **options: Any) -> list[Any]:
         return self.sweep.map(function, [trial.as_job() | options for trial in trials])
@@ -108,15 +121,17 @@ class Study:
         results = iter(self.score(held_out))
         return [[next(results).get("accuracy", 0.0) for _ in group] for group in groups]
 
-    def test(self, trials: Sequence[Trial], function: Callable[..., Any] | None = None) -> list[list[Any]]:
+    def test(
+        self, trials: Sequence[Trial], function: Callable[..., Any] | None = None, seeds: int | None = None
+    ) -> list[list[Any]]:
         """Each trial's test scores, or what `function` makes of it, for each seed."""
         run = self.score if function is None else partial(self.map, function)
         # Seed by seed, so that an interrupted sweep is complete for fewer seeds.
-        by_seed = [run([replace(trial, seed=seed) for trial in trials]) for seed in range(self.seeds)]
+        by_seed = [run([replace(trial, seed=seed) for trial in trials]) for seed in range(seeds or self.seeds)]
         return [list(results) for results in zip(*by_seed, strict=True)]
 
     def tune(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Each trial at its best step size, and then with its best readout, by validation accuracy."""
+        """Each trial at its best step size, and then with its best readout, by validation accuracy; `lengthened`."""
         groups = [self._step_sizes(trial) for trial in trials]
         best = self._best(groups)
         for _ in range(self.size.extensions):
@@ -125,7 +140,7 @@ class Study:
                     step = "baseline_lr" if trial.method in BY_GRADIENT else "movement"
                     group.append(replace(trial, **{step: 3 * getattr(trial, step)}))
             best = self._best(groups)
-        return self._best([self._readouts(trial) for trial in best])
+        return [self.lengthened(trial) for trial in self._best([self._readouts(trial) for trial in best])]
 
     def tuned(self, methods: Sequence[str]) -> list[Trial]:
         """The untrained control and `methods`, from each init."""
@@ -136,7 +151,7 @@ class Study:
         cells = [cell(trial) | {"runs": runs} for trial, runs in zip(trials, self.test(trials), strict=True)]
         schedule = self.describe()
         for method in dict.fromkeys(trial.method for trial in trials if trial.method in BASELINES):
-            trial = self.trial(method)
+            trial = self.lengthened(self.trial(method))
             schedule += f"; {method}: {trial.epochs} epochs on {trial.baseline_points or 'all'} points a cloud"
         return {"schedule": schedule, "cells": cells}
 
@@ -158,8 +173,11 @@ class Study:
         return (
             f"{self.data}, {self.size.name} schedule: {len(trial.load().train.labels):,} training clouds, "
             f"{trial.epochs} encoder and {trial.classifier_epochs} classifier epochs, "
-            f"{self.seeds} seed{'s' * (self.seeds > 1)}"
+            f"{count_seeds(self.seeds)}"
         )
+
+    def _epochs(self, share: float, shown: float, least: int, most: int) -> int:
+        return max(least, round(min(most, shown / (share * self.clouds))))
 
     def _best(self, groups: Sequence[Sequence[Trial]]) -> list[Trial]:
         scores = iter(self.validate([group for group in groups if len(group) > 1]))
@@ -184,6 +202,10 @@ def cell(trial: Trial) -> dict[str, Any]:
     if trial.settings.epochs == 0:
         method, step = "dense" if method in BASELINES else UNTRAINED, "-"
     return {"method": method, "init": trial.init, "step": step, "readout": trial.readout}
+
+
+def count_seeds(seeds: int) -> str:
+    return f"{seeds} seed{'s' * (seeds > 1)}"
 
 
 def first_best(scores: Sequence[float]) -> int:

@@ -38,6 +38,8 @@ class Trial:
     widths: tuple[int, ...] = Settings.widths
     epochs: int = Settings.epochs
     movement: float = Settings.movement
+    lr: float | None = None
+    """A literal rate, in place of the one that gives `movement`."""
     a: float = 1.0
     b: float = 1.0
     activity: str = "wins"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 UNSELECTIVE = 0.9
 """A neuron ignores the class if it fires on at least this share of every class's clouds."""

@@ -14,7 +14,7 @@ from neaw.experiments.sweep import Sweep
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:

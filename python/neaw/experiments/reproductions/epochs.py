@@ -15,7 +15,7 @@ from neaw.training import EncoderTrainer
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 EPOCHS = {"quick": 2, "short": 10, "paper": 50}
 PROBED = (0, 1, 2, 5, 10, 20, 50)

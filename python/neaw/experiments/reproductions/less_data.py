@@ -10,7 +10,7 @@ from neaw.experiments.sweep import Sweep
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
@@ -21,11 +21,11 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
         study.trial(
             each.method, each.init, share, movement=each.movement, baseline_lr=each.baseline_lr, readout=each.readout
         )
-        for share in ((0.01, 1.0) if request.quick else (0.01, 0.05, 0.1, 0.25, 1.0))
+        for share in ((0.01,) if request.quick else (0.01, 0.05, 0.1, 0.25))
         for each in best
-    ]
+    ] + best
     numbers = study.compare(trials)
-    numbers["schedule"] += "; less data gets more epochs"
+    numbers["schedule"] += "; with less data, other epochs"
     for cell, trial in zip(numbers["cells"], trials, strict=True):
         cell |= {"clouds": len(trial.load().train.labels), "epochs": [trial.settings.epochs, trial.classifier_epochs]}
     return numbers

@@ -1,5 +1,6 @@
 """NeAW's Figure 16: accuracy against the model's size, for NeAW and backpropagation."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from neaw.experiments.paper import presentation as show
@@ -7,21 +8,23 @@ from neaw.experiments.paper.baselines import megabytes
 from neaw.experiments.paper.study import Study
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
-from neaw.settings import INITS
+from neaw.settings import INITS, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 NETWORKS = [
     {"widths": (128,), "hidden": ()},
     {"widths": (512,), "hidden": ()},
     {"widths": (64, 128, 256), "hidden": (256,)},
     {},
-    {"widths": (64, 128, 2048)},
 ]
 """Departures from the paper's network. On ModelNet40 the second has the 0.09 MB that the paper singles out."""
+
+WIDENED = 2
+"""The largest network has a last layer this many times the paper's, and the settings chosen for the paper's."""
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
@@ -29,7 +32,13 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
     networks: list[Any] = [{"widths": (16,), "hidden": ()}, {}] if request.quick else NETWORKS
     methods = ("untrained", "neaw", "backprop")
     trials = study.tune([study.trial(m, init, **network) for network in networks for init in INITS for m in methods])
+    if not request.quick:
+        # A linear classifier learns slowly, and is cheap, so its test run gets the paper's epochs.
+        trials = [t if t.hidden else replace(t, classifier_epochs=Settings.classifier_epochs) for t in trials]
+    papers = trials[-len(INITS) * len(methods) :]
+    trials += [replace(t, widths=(*t.widths[:-1], WIDENED * t.widths[-1])) for t in papers]
     numbers = study.compare(trials)
+    numbers["schedule"] += f"; linear classifiers: {trials[0].classifier_epochs} epochs"
     for cell, trial in zip(numbers["cells"], trials, strict=True):
         cell |= {"megabytes": megabytes(trial), "widths": trial.widths, "hidden": trial.hidden}
     return numbers

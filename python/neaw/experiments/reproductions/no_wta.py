@@ -1,16 +1,11 @@
 """NeAW's Figure 18: the rule on the same network with and without winner-take-all."""
 
-from typing import TYPE_CHECKING
-
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.study import Study
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 
-if TYPE_CHECKING:
-    pass
-
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:

@@ -13,7 +13,7 @@ from neaw.settings import INITS, Settings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "init": INITS,

@@ -3,23 +3,27 @@
 from typing import TYPE_CHECKING
 
 from neaw.experiments.paper import presentation as show
-from neaw.experiments.paper.study import RULES, Study
+from neaw.experiments.paper.study import PAPER_LR, RULES, Study, count_seeds
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request, seeds=5)
     numbers = study.compare(study.tuned(RULES))
     trained = [cell for cell in numbers["cells"] if cell["method"] in RULES]
-    literal = study.test([study.at_paper_rate(cell["method"], cell["init"]) for cell in trained])
-    for cell, runs in zip(trained, literal, strict=True):
+    literal = [study.at_paper_rate(cell["method"], cell["init"]) for cell in trained]
+    seeds = study.size.paper_rate_seeds or study.seeds
+    for cell, runs in zip(trained, study.test(literal, seeds=seeds), strict=True):
         cell["paper_rate"] = runs
+    numbers["schedule"] += (
+        f"; at the paper's rate of {PAPER_LR}: {literal[0].epochs} encoder epochs, {count_seeds(seeds)}"
+    )
     return numbers
 
 

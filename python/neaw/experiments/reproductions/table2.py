@@ -1,17 +1,12 @@
 """NeAW's Table 2: against the same network trained by backpropagation, with labels and as an autoencoder."""
 
-from typing import TYPE_CHECKING
-
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.baselines import megabytes
 from neaw.experiments.paper.study import Study
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 
-if TYPE_CHECKING:
-    pass
-
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TAKES_DATA = True
+TAKES_DATA = TAKES_SCHEDULE = True
 
 
 def embed(clouds: int, iterations: int, **job: Any) -> dict[str, Any]:
