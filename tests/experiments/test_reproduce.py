@@ -53,7 +53,6 @@ def test_the_search_brackets_the_smallest_size_and_skips_impossible_ones(shape, 
         (["rhm-ica", "--seeds", 0], "at least 1"),
         (["rhm-ica", "--schedule", "paper"], "only one schedule"),
         (["table1", "--schedule", "long"], "choose one of short, paper"),
-        (["table1", "--schedule", "paper", "--quick"], "takes no --schedule"),
     ],
 )
 def test_bad_requests_name_their_cause(arguments, message, tmp_path):

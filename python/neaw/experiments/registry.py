@@ -26,7 +26,7 @@ class Request:
     """A Path if it exists, else a data set's name."""
     device: str = "cpu"
     schedule: str | None = None
-    """One of SCHEDULES, for the reproductions of the NeAW paper; None is the short one."""
+    """One of SCHEDULES, for the reproductions of the NeAW paper; None is the short one. `quick` overrides it."""
 
 
 class Reproduction(Protocol):
@@ -64,8 +64,6 @@ def reproduce(name: str, out: Path, request: Request, log: Callable[[str], None]
         raise ValueError(f"seeds is {request.seeds}; it must be at least 1")
     if request.schedule not in (None, *SCHEDULES):
         raise ValueError(f"there is no schedule {request.schedule!r}; choose one of {', '.join(SCHEDULES)}")
-    if request.schedule and request.quick:
-        raise ValueError("--quick is a schedule of its own, so it takes no --schedule")
     from neaw.experiments.sweep import open_sweep
     from neaw.plotting import save_figure
 
@@ -81,7 +79,7 @@ def reproduce(name: str, out: Path, request: Request, log: Callable[[str], None]
 
     # Results of other options get other names, so that none replaces another.
     data = "" if request.data is None else f"-{Path(request.data).resolve().stem}"
-    size = "-quick" * request.quick + "-paper" * (request.schedule == "paper")
+    size = "-quick" if request.quick else "-paper" * (request.schedule == "paper")
     stem = name + data + size + (f"-{request.seeds}-seeds" if request.seeds else "")
     written = [out / f"{stem}.md", out / f"{stem}.json"]
     with atomic_write(written[0]) as temporary:
