@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neaw.estimator import NeAWClassifier
-    from neaw.layers import WTALayer
+    from neaw.layers import WTAConv1d, WTAConv2d, WTALayer
     from neaw.model.encoder import PointEncoder
     from neaw.model.point_model import PointModel, load
     from neaw.settings import Settings
 
-__all__ = ["NeAWClassifier", "PointEncoder", "PointModel", "Settings", "WTALayer", "load"]
+__all__ = ["NeAWClassifier", "PointEncoder", "PointModel", "Settings", "WTAConv1d", "WTAConv2d", "WTALayer", "load"]
 
 # Imported on first use, so that the command line and the data loaders start without torch.
 _MODULE_OF = {
@@ -18,6 +18,8 @@ _MODULE_OF = {
     "PointEncoder": "neaw.model.encoder",
     "PointModel": "neaw.model.point_model",
     "Settings": "neaw.settings",
+    "WTAConv1d": "neaw.layers",
+    "WTAConv2d": "neaw.layers",
     "WTALayer": "neaw.layers",
     "load": "neaw.model.point_model",
 }

@@ -1,6 +1,7 @@
 """The paper's encoder: a stack of winner-take-all layers, max-pooled over the points."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import cast
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 import neaw_kernels as nk
 from neaw.distributed import world_size
-from neaw.layers import Gate, Rates, WTALayer, apply_changes
+from neaw.layers import Gate, Rates, WTALayer, accumulate_changes, apply_changes
 from neaw.settings import Settings
 
 FRAMED_STEPS = 64
@@ -79,6 +80,20 @@ class PointEncoder(nn.Module):
     ) -> None:
         """One step of all layers, from one forward pass. `lr` may differ by layer; for `group` see `WTALayer`."""
         self.step(x, lr, lengths, self.synchronize and world_size(group) > 1, group, check_finite)
+
+    def accumulate_grad(
+        self,
+        x: Tensor,
+        lengths: Tensor | None = None,
+        group: "dist.ProcessGroup | None" = None,
+        *,
+        scale: float | Tensor = 1.0,
+        check_finite: bool = True,
+    ) -> None:
+        """Hand the step of `learn` to an optimiser; see `WTALayer.accumulate_grad`."""
+        synchronize = self.synchronize and world_size(group) > 1
+        changes = partial(self._changes, self._framed(x), lengths, check_finite)
+        accumulate_changes(self._stack, changes, scale, synchronize, group, check_finite)
 
     def step(
         self,

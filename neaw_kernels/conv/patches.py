@@ -1,0 +1,168 @@
+"""A batch's patches as clouds, in blocks small enough to stay in the cache.
+
+A patch lists its entries as `[*kernel, C]`, so that it is copied in long runs from a channels-last window of the image.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neaw_kernels.conv.geometry import Geometry
+from neaw_kernels.structures import WTAOutput, empty_output
+
+CPU_BLOCK, DEVICE_BLOCK = 1 << 20, 1 << 25
+"""The entries of a block. They do not depend on the thread count, and so neither do the bits."""
+LEAST_PATCHES = 512
+"""Each call of an op first passes over the weights, which costs as much as some dozens of patches."""
+
+
+class Block(NamedTuple):
+    """Whole images, or one run of a single image's patches."""
+
+    images: slice
+    positions: tuple[slice, ...]  # on the feature map
+    first: int  # the number of its first patch within the image
+
+    @property
+    def shape(self) -> list[int]:
+        return [part.stop - part.start for part in (self.images, *self.positions)]
+
+    @property
+    def size(self) -> int:
+        """Its patches of each image."""
+        return math.prod(self.shape[1:])
+
+    @property
+    def run(self) -> tuple[slice, slice]:
+        """Its place in a tensor `[B, N]`."""
+        return self.images, slice(self.first, self.first + self.size)
+
+
+def arithmetic_dtype(x: Tensor, weight: Tensor) -> torch.dtype:
+    return torch.float64 if torch.float64 in (x.dtype, weight.dtype) else torch.float32
+
+
+def empty_outputs(x: Tensor, weight: Tensor, geometry: Geometry, by_patch: bool) -> WTAOutput:
+    """Room for those of `wta`. Without `by_patch`, the three that are `[B, N]` get none."""
+    points = math.prod(geometry.map_size(x, weight)) if by_patch else 0
+    return empty_output(x.new_empty((x.shape[0], points, 0)), weight.shape[0], arithmetic_dtype(x, weight))
+
+
+class Patches:
+    """The patches of `x [B, C, *size]` that `weight [K, C, *kernel]` meets. `neurons [K, D]` is in their order."""
+
+    def __init__(self, x: Tensor, weight: Tensor, geometry: Geometry) -> None:
+        self.x, self.weight, self.geometry = x, weight, geometry
+        self.dtype = arithmetic_dtype(x, weight)
+        self.neurons = weight.movedim(1, -1).to(self.dtype).flatten(1).contiguous()
+        self.map_size = geometry.map_size(x, weight)
+        self.count = math.prod(self.map_size)
+        self._pixels = x.movedim(1, -1)
+        self._kernel, self._spans = weight.shape[2:], geometry.spans(weight)
+
+        (neurons, inputs), channels = self.neurons.shape, x.shape[1]
+        entries = CPU_BLOCK if x.is_cpu else DEVICE_BLOCK
+        # A patch costs its own entries or its share of the window, and its outputs; a cloud, those of every neuron.
+        cost = max(inputs, channels * math.prod(geometry.stride)) + 4 + 8 * neurons // self.count
+        self._room = max(entries // cost, min(LEAST_PATCHES, 8 * entries // cost), 1)
+
+    @property
+    def whole_images(self) -> bool:
+        return self.count <= self._room
+
+    def blocks(self) -> Iterator[Block]:
+        """In the order of the patches. An empty batch has one empty block."""
+        sizes = [len(self._pixels), *self.map_size]
+        cut = next(axis for axis in range(len(sizes)) if math.prod(sizes[axis + 1 :]) <= self._room or not sizes[0])
+        inner, length = math.prod(sizes[cut + 1 :]), sizes[cut]
+        parts = max(math.ceil(length / max(self._room // inner, 1)), 1)
+        for *outer, part in product(*map(range, sizes[:cut]), range(parts)):
+            images, *positions = (
+                *(slice(at, at + 1) for at in outer),
+                slice(length * part // parts, length * (part + 1) // parts),
+                *(slice(0, size) for size in sizes[cut + 1 :]),
+            )
+            first = sum(at.start * math.prod(self.map_size[axis + 1 :]) for axis, at in enumerate(positions))
+            yield Block(images, tuple(positions), first)
+
+    def clouds(self, block: Block) -> Tensor:
+        """`[images, patches, D]`."""
+        return self._view(self._window(block), block).reshape(block.shape[0], block.size, self.neurons.shape[1])
+
+    def add_to_images(self, target: Tensor, block: Block, clouds: Tensor) -> None:
+        """The adjoint of `clouds`: add each entry to the pixel of `target [B, C, *size]` that it stands for."""
+        reach, pixels = self._reach(block), target.movedim(1, -1)[block.images]
+        window = clouds.new_zeros(len(pixels), *map(len, reach), pixels.shape[-1])
+        view = self._view(window, block)
+        entries = clouds.view(view.shape)
+        for offset in product(*map(range, self._kernel)):  # the entries at one offset never share a pixel
+            at = (..., *offset, slice(None))
+            view[at].add_(entries[at])
+        if self._is_zero_padded(reach):
+            inside, source = self._overlap(reach)
+            pixels[source].add_(window[inside])
+        else:
+            images = torch.arange(len(pixels), device=pixels.device).view(-1, *[1] * len(reach))
+            pixels.index_put_((images, *self._sources(reach)), window, accumulate=True)
+
+    def as_weight(self, rows: Tensor) -> Tensor:
+        """`[K, D]`, in the patches' order, as a contiguous `[K, C, *kernel]`."""
+        return rows.view(len(rows), *self._kernel, -1).movedim(-1, 1).to(self.dtype).contiguous()
+
+    def _reach(self, block: Block) -> list[range]:
+        """The pixels under a block along each axis. Those of the padding lie outside the image."""
+        axes = zip(block.positions, self.geometry.stride, self.geometry.before, self._spans, strict=True)
+        return [
+            range(at.start * stride - before, (at.stop - 1) * stride - before + span)
+            for at, stride, before, span in axes
+        ]
+
+    def _window(self, block: Block) -> Tensor:
+        """`[images, *reach, C]`, padded."""
+        reach, pixels = self._reach(block), self._pixels[block.images]
+        if not self._is_zero_padded(reach):
+            return pixels[(slice(None), *self._sources(reach))].to(self.dtype).contiguous()
+        inside, source = self._overlap(reach)
+        shape, pixels = (len(pixels), *map(len, reach), pixels.shape[-1]), pixels[source]
+        if pixels.shape == shape:
+            return pixels.to(self.dtype).contiguous()
+        window = pixels.new_zeros(shape, dtype=self.dtype)
+        window[inside] = pixels
+        return window
+
+    def _view(self, window: Tensor, block: Block) -> Tensor:
+        """The window's patches, `[images, *positions, *kernel, C]`, with no copy."""
+        image, *axes, channel = window.stride()
+        between = [axis * stride for axis, stride in zip(axes, self.geometry.stride, strict=True)]
+        within = [axis * dilation for axis, dilation in zip(axes, self.geometry.dilation, strict=True)]
+        return window.as_strided((*block.shape, *self._kernel, window.shape[-1]), (image, *between, *within, channel))
+
+    def _is_zero_padded(self, reach: list[range]) -> bool:
+        """Whether all of the window that lies outside the image, if any does, is zeros."""
+        axes = zip(reach, self._pixels.shape[1:-1], strict=True)
+        return self.geometry.padding_mode == "zeros" or all(at.start >= 0 and at.stop <= size for at, size in axes)
+
+    def _overlap(self, reach: list[range]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+        """What a window and its images share: its place in the one, and in the other."""
+        inside, source = [slice(None)], [slice(None)]
+        for at, size in zip(reach, self._pixels.shape[1:-1], strict=True):
+            start = max(at.start, 0)
+            stop = max(min(at.stop, size), start)
+            inside.append(slice(start - at.start, stop - at.start))
+            source.append(slice(start, stop))
+        return tuple(inside), tuple(source)
+
+    def _sources(self, reach: list[range]) -> list[Tensor]:
+        """The pixel that each place of a window copies: one index an axis, shaped to broadcast."""
+        sources = []
+        for axis, (at, size) in enumerate(zip(reach, self._pixels.shape[1:-1], strict=True)):
+            index = torch.arange(at.start, at.stop, device=self._pixels.device)
+            if self.geometry.padding_mode == "reflect":
+                index = size - 1 - (size - 1 - index.abs()).abs()
+            index = index % size if self.geometry.padding_mode == "circular" else index.clamp(0, size - 1)
+            sources.append(index.view(-1, *[1] * (len(reach) - axis - 1)))
+        return sources
