@@ -45,8 +45,8 @@ if(NEAW_EMULATE_WIDE)
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND NEAW_ISAS avx2 avx512)
-  set(NEAW_FLAGS_avx2 -DNEAW_VECTOR_BYTES=32 -mavx2 -mfma)
-  set(NEAW_FLAGS_avx512 -DNEAW_VECTOR_BYTES=64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  set(NEAW_FLAGS_avx2 -DNEAW_VECTOR_BYTES=32 -mavx2 -mfma -mprfchw)
+  set(NEAW_FLAGS_avx512 -DNEAW_VECTOR_BYTES=64 -mavx2 -mfma -mprfchw -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 endif()
 
 # neaw_add_module(NAME SOURCES ... [SIMD_SOURCES ...]): a Python module. SIMD sources are compiled once for each

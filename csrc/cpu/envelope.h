@@ -16,26 +16,45 @@ struct Line {
   int32_t neuron;
 };
 
+constexpr int kHead = 16;
+
 template <class T>
 struct Envelope {
-  static constexpr int kHead = 16;  // limits that a look-up compares at once; few envelopes have more
-
-  T* limits;  // ascending, then kHead infinities: lines[i] wins above limits[i - 1], up to limits[i]
+  // Both arrays have room for kHead more than `size`.
+  T* limits;  // ascending: lines[i] wins above limits[i - 1], up to limits[i]
   Line<T>* lines;
   int32_t size;
 
-  NEAW_INLINE Line<T> winner(T s) const {
-    uint32_t passed = 0;
-    NEAW_UNROLL
-    for (int i = 0; i < kHead; i += kLanes<T>) passed |= lane_bits(load(limits + i) < s) << i;
-    const int below = __builtin_ctz(~passed);
-    if (__builtin_expect(below < kHead, 1)) return lines[below];
+  Line<T> winner(T s) const {
     const int last = last_at_most(limits, 0, size - 1, just_below(s));
     return lines[min(last + 1, size - 1)];
   }
 
   // Of a positive number.
   static NEAW_INLINE T just_below(T s) { return bit_cast<T>(bit_cast<std::make_unsigned_t<Int<T>>>(s) - 1); }
+};
+
+// An envelope's first pieces, which a look-up compares at once. Few envelopes have more.
+template <class T>
+struct alignas(64) Head {
+  T limits[kHead];
+  Line<T> lines[kHead];
+
+  void copy(const Envelope<T>& envelope) {
+    for (int i = 0; i < kHead; i += kLanes<T>) {
+      store(limits + i, lane_numbers<T>() + i < envelope.size ? load(envelope.limits + i) : splat(kInfinity<T>));
+    }
+    std::memcpy(lines, envelope.lines, sizeof lines / 2);
+    if (envelope.size > kHead / 2) std::memcpy(lines + kHead / 2, envelope.lines + kHead / 2, sizeof lines / 2);
+  }
+
+  // kHead if it lies beyond the head.
+  NEAW_INLINE int piece(T s) const {
+    uint32_t passed = 0;
+    NEAW_UNROLL
+    for (int i = 0; i < kHead; i += kLanes<T>) passed |= lane_bits(load(limits + i) < s) << i;
+    return __builtin_ctz(~passed);
+  }
 };
 
 template <class T>
@@ -71,9 +90,8 @@ void trace(const Line<T>* lines, int count, const double* norm, Piece<T>* pieces
     add(piece->line, bit_cast<T>(bit_cast<std::make_unsigned_t<Int<T>>>(corner) - short_of));
     if (tied && next.tie.neuron != next.line.neuron) add(next.tie, corner);
   }
-  std::fill_n(envelope.limits + size, Envelope<T>::kHead, kInfinity<T>);
-  envelope.lines[size] = top->line;
-  envelope.size = size + 1;
+  add(top->line, kInfinity<T>);
+  envelope.size = size;
 }
 
 }  // namespace neaw::NEAW_ISA

@@ -39,8 +39,8 @@ class Forward {
   };
 
  public:
-  // `terms` has each layer's room for a gated rule's terms, or null.
-  Forward(const Job& job, const std::vector<Term<T>*>& terms, int64_t clouds, int threads, Arena& arena)
+  // `terms` has each layer's room for a gated rule's terms.
+  Forward(const Job& job, const std::vector<Terms<T>>& terms, int64_t clouds, int threads, Arena& arena)
       : job_(job),
         terms_(terms),
         chunk_(chunk_size(job, clouds, threads)),
@@ -74,6 +74,7 @@ class Forward {
   void run(Team team, const Batch& batch) {
     prepare(team, batch);
     team.barrier();
+    for (size_t l = 0; team.size > 1 && !job_.per_cloud && l < searches_.size(); ++l) searches_[l]->fetch_prepared();
     for (int64_t first = 0, tasks = batch.size * chunks_; first < tasks; first += wave_) {
       const int64_t size = min(wave_, tasks - first);
       if (first) team.barrier();
@@ -133,10 +134,15 @@ class Forward {
       Extent& extent = scratch_[team.rank].extents[l] = {};
       if (!job_.per_cloud) extent.weight = searches_[l]->prepare(team, team.rank, 0);
       for (int64_t cloud = team.begin(batch.size); cloud < team.end(batch.size); ++cloud) {
-        if (job_.per_cloud) extent.weight = wider(extent.weight, searches_[l]->prepare(Team{0, 1}, team.rank, cloud));
-        merged_[l].chunks[cloud] = 0;
+        if (chunks_ > 1) merged_[l].chunks[cloud] = 0;
+        if (!job_.per_cloud) continue;
+        extent.weight = wider(extent.weight, searches_[l]->prepare(Team{0, 1}, team.rank, cloud));
+        searches_[l]->join(Team{0, 1}, team.rank, cloud);
       }
     }
+    if (job_.per_cloud || !one_hot(searches_.size() - 1)) return;
+    team.barrier();
+    for (const auto& search : searches_) search->join(team, team.rank, 0);
   }
 
   void run_chunk(int thread, const Batch& batch, int64_t slot, int64_t cloud, int64_t first) {
@@ -157,6 +163,7 @@ class Forward {
                            layer.winner_dist ? static_cast<T*>(layer.winner_dist) + at : nullptr,
                            layer.nearest && !one_hot(l) ? scratch.nearest : nullptr,
                            scratch.score};
+      if (by_neuron_[l]) by_neuron_[l]->claim_slot(slot, size);
       if (size) searches_[l]->sweep(thread, chunk);
       if (by_neuron_[l]) by_neuron_[l]->group(thread, slot, cloud, first, chunk);
       for (int i = size; i < room; ++i) chunk.winner[i] = -1, chunk.value[i] = 0;
@@ -194,12 +201,22 @@ class Forward {
     }
     std::unique_lock lock(locks_[cloud % locks_.size()], std::defer_lock);
     if (chunks_ > 1) lock.lock();
-    const int64_t earlier = merged_[l].chunks[cloud]++;
+    const int64_t earlier = chunks_ > 1 ? merged_[l].chunks[cloud]++ : 0;
     if (layer.counts) combine(layer.counts + row, scratch.counts, neurons, earlier, std::plus<int64_t>());
     if (features) combine(features, scratch.features, neurons, earlier, [](T a, T b) { return max(a, b); });
-    if (!chunk.nearest) return;
-    int64_t* nearest = layer.nearest + row;
-    double* score = merged_[l].score ? merged_[l].score + row : nullptr;
+    if (chunk.nearest) merge_nearest(cloud, first, chunk, earlier);
+    if ((earlier + 1) * chunk_ < batch.length(cloud)) return;
+    if (chunk.nearest && layer.nearest_dist) measure_nearest(batch, cloud);
+    if (!terms_[l] || !chunk.size) return;
+    weigh_terms(batch, layer, cloud, terms_[l]);
+    if (chunk.nearest) locate_terms(batch, l, cloud, terms_[l]);
+  }
+
+  // Of the dense first layer, like `measure_nearest`; one-hot layers find their own.
+  void merge_nearest(int64_t cloud, int64_t first, const Chunk<T>& chunk, bool earlier) const {
+    const int64_t neurons = job_.layers[0].neurons;
+    int64_t* nearest = job_.layers[0].nearest + cloud * neurons;
+    double* score = merged_[0].score ? merged_[0].score + cloud * neurons : nullptr;
     if (!chunk.size) {
       std::fill_n(nearest, neurons, -1);
     } else if (!earlier) {
@@ -213,9 +230,6 @@ class Forward {
         score[k] = min(chunk.score[k], score[k]);
       }
     }
-    if ((earlier + 1) * chunk_ < batch.length(cloud)) return;
-    if (layer.nearest_dist) measure_nearest(batch, cloud);
-    if (terms_[l]) list_terms(batch, l, cloud, terms_[l]);
   }
 
   template <class To, class From, class Combine>
@@ -223,7 +237,6 @@ class Forward {
     for (int64_t k = 0; k < n; ++k) total[k] = add(started ? total[k] : To(0), part[k]);
   }
 
-  // Of the dense first layer; one-hot layers measure their own.
   void measure_nearest(const Batch& batch, int64_t cloud) const {
     const Layer& layer = job_.layers[0];
     T* distances = static_cast<T*>(layer.nearest_dist) + cloud * layer.neurons;
@@ -236,7 +249,7 @@ class Forward {
   }
 
   const Job& job_;
-  const std::vector<Term<T>*>& terms_;
+  const std::vector<Terms<T>>& terms_;
   const int chunk_;
   const int64_t chunks_;  // a cloud
   int64_t wave_;

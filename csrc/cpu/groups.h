@@ -1,20 +1,29 @@
-// A chunk of one-hot points s * e_j in groups that share j, each ordered by s, and each neuron's nearest among them.
+// Each neuron's nearest among a chunk of one-hot points s * e_j, which lie in groups that share j.
 //
 // The nearest point has the highest gain s (2 W[k, j] - s), which peaks at s = W[k, j]. So in a group it has the s
 // closest to W[k, j], and clamping W[k, j] to the group's range bounds the group's gain. Only the group with the
 // highest bound is searched, unless its best misses the next bound.
 #pragma once
 
-#include "cpu/order.h"
+#include <cmath>
+
+#include "cpu/search.h"
 
 namespace neaw::NEAW_ISA {
 
 template <class T>
-struct Found {
-  T gain, value;
-  int32_t point, column;
+struct Group {
+  T low, high;
+  int32_t column;
+  int16_t first, last;  // its places, both ends included
+};
 
-  bool beats(const Found& other) const { return gain > other.gain || (gain == other.gain && point < other.point); }
+// The nearest points of a block of neurons.
+template <class T>
+struct alignas(64) Found {
+  T gain[kRowBlock], value[kRowBlock];
+  int32_t column[kRowBlock];
+  int32_t point[kRowBlock];  // only if asked for
 };
 
 template <class T>
@@ -22,57 +31,57 @@ class Groups {
   static constexpr int L = kLanes<T>, kVectors = 2;
 
  public:
-  struct Group {
-    int32_t column, first, last;  // its places in the sorted order, both ends included
-    T low, high;
-  };
+  static constexpr int kScanned = 256;  // a group with more points is sorted, and searched by halving
+  static constexpr int kOverread = 4 * L;
 
-  // Each array has room for one entry a point.
-  Groups(T* values, int16_t* lowest, Group* groups) : values_(values), lowest_(lowest), groups_(groups) {}
+  // Each array has room for one entry a point, and `values` for kOverread more.
+  T* values;
+  int16_t* points;
+  Group<T>* groups;
+  int count = 0;
+  bool any_negative = false;
 
-  __attribute__((noinline)) void build(const T* s, int size, const Order<T>& order) {
-    T* values = values_;
-    int count = 0, first = order.zeros;
-    if (order.zeros) {  // they are one vector whatever their j, so the first stands for all
-      values[0] = 0, lowest_[0] = order.point(0);
-      groups_[count++] = {0, 0, 0, 0, 0};
+  // For the first `neurons` of `block`, which is [D, kRowBlock]: some rows of W, transposed.
+  __attribute__((noinline)) void nearest(const T* block, int neurons, bool with_points, Found<T>& found) const {
+    Int<T> best[kRowBlock];                               // the group with the highest bound
+    T next[kRowBlock];                                    // the second highest bound
+    bool integer_keys = sizeof(T) == 4 && !any_negative;  // until they miss
+    for (int k = 0; k < neurons; k += kVectors * L) {
+      integer_keys = integer_keys && bound<Key<T>>(block + k, best + k, found.gain + k, next + k);
+      if (!integer_keys) bound<T>(block + k, best + k, found.gain + k, next + k);
     }
-    for (int i = first, lowest = 0; i < size; ++i) {
-      const int point = order.point(i);
-      values[i] = s[point];
-      if (__builtin_expect(i == first || values[i] != values[i - 1], 1)) lowest = point;
-      lowest_[i] = lowest;
-      if (order.column(i) == order.column(i + 1)) continue;
-      groups_[count++] = {int32_t(order.column(i)), first, i, values[first], values[i]};
-      first = i + 1;
+    // A weight outside its group's range is nearest to an end, and its bound is its gain.
+    int32_t open[kRowBlock + 1];
+    int searches = 0;
+    for (int k = 0; k < neurons; ++k) {
+      const Group<T>& group = groups[best[k]];
+      const T w = weight(block + k, group), target = clamp(w, group);
+      found.value[k] = target, found.column[k] = group.column;
+      open[searches] = k;
+      searches += with_points | (bit_cast<Int<T>>(target) == bit_cast<Int<T>>(w));
     }
-    count_ = count, any_negative_ = order.any_negative;
-  }
-
-  // For the first `count` neurons of `block`, which is [D, kRowBlock]: some rows of W, transposed.
-  __attribute__((noinline)) void nearest(const T* block, int count, Found<T>* found) const {
-    Int<T> best[kRowBlock];                                // the group with the highest bound
-    T next[kRowBlock];                                     // the second highest bound
-    bool integer_keys = sizeof(T) == 4 && !any_negative_;  // until they miss
-    for (int k = 0; k < count; k += kVectors * L) {
-      integer_keys = integer_keys && bound<Key<T>>(block + k, best + k, next + k);
-      if (!integer_keys) bound<T>(block + k, best + k, next + k);
+    for (int i = 0; i < searches; ++i) {
+      const int k = open[i], place = closest(groups[best[k]], found.value[k]);
+      found.value[k] = values[place];
+      found.gain[k] = gain(values[place], weight(block + k, groups[best[k]]));
+      if (with_points) found.point[k] = points[place];
     }
-    search(block, count, best, found);
-    for (int k = 0; k < count; ++k) {
-      if (__builtin_expect(!(found[k].gain > next[k]), 0)) scan(block + k, found[k]);
+    for (int first = 0; first < neurons; first += L) {
+      uint32_t unsure = lane_bits(~(load(found.gain + first) > load(next + first)));
+      for (; __builtin_expect(unsure, 0); unsure &= unsure - 1) {
+        if (const int k = first + __builtin_ctz(unsure); k < neurons) search_all(block + k, k, groups[best[k]], found);
+      }
     }
   }
 
  private:
-  template <class V>
-  static NEAW_INLINE V gain(V s, V w) {
-    return s * ((w + w) - s);
-  }
+  static NEAW_INLINE T weight(const T* row, const Group<T>& group) { return row[int64_t{kRowBlock} * group.column]; }
+  static NEAW_INLINE T clamp(T w, const Group<T>& group) { return min(max(w, group.low), group.high); }
+  static NEAW_INLINE T gain(T s, T w) { return s * ((w + w) - s); }
 
   // Returns whether every neuron's highest bound is above 0.
   template <class K>
-  NEAW_INLINE bool bound(const T* block, Int<T>* best, T* second) const {
+  NEAW_INLINE bool bound(const T* block, Int<T>* best, T* highest, T* second) const {
     const auto key = [](Vec<T> v) { return bit_cast<Vec<K>>(v); };
     Most<T, K> most[kVectors];
     Vec<K> next[kVectors];
@@ -81,76 +90,61 @@ class Groups {
       next[v] = std::is_same_v<K, T> ? most[v].key : Vec<K>{};  // 0 bounds what integer keys cannot order
     }
     IVec<T> number{};
-    for (const Group* group = groups_; group < groups_ + count_; ++group, number += 1) {
+    for (const Group<T>* group = groups; group < groups + count; ++group, number += 1) {
       NEAW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const Vec<T> w = load(block + int64_t{kRowBlock} * group->column + v * L);
-        const Vec<K> clamped = min(max(key(w), key(splat(group->low))), key(splat(group->high)));
-        const Vec<K> high = key(gain(bit_cast<Vec<T>>(clamped), w));
+        const Vec<T> s = bit_cast<Vec<T>>(min(max(key(w), key(splat(group->low))), key(splat(group->high))));
+        const Vec<K> high = key(s * fma(w, splat(T(2)), -s));  // doubling is exact, so these are the bits of `gain`
         next[v] = max(next[v], min(high, most[v].key));
         most[v].offer(high, number);
       }
     }
     for (int v = 0; v < kVectors; ++v) {
       store(best + v * L, most[v].where);
+      store(highest + v * L, bit_cast<Vec<T>>(most[v].key));
       store(second + v * L, bit_cast<Vec<T>>(next[v]));
     }
     return !lane_bits(min(most[0].key, most[1].key) <= 0);
   }
 
-  // The binary searches advance together, so that none waits for its own last load.
-  NEAW_INLINE void search(const T* block, int count, const Int<T>* best, Found<T>* found) const {
-    struct Inner {
-      T w;
-      int32_t neuron, at, last;
-    } inner[kRowBlock + 1];
-    const T* values = values_;
-    int searches = 0, longest = 0;
-    for (int k = 0; k < count; ++k) {
-      const Group& group = groups_[best[k]];
-      const T w = block[int64_t{kRowBlock} * group.column + k];
-      const int past = mask_if(w >= group.high), inside = mask_if(w > group.low) & ~past;
-      const int span = group.last - group.first;
-      found[k] = at(group.first + (past & span), group.column, w);
-      inner[searches] = {w, k, group.first, group.last};
-      searches -= inside;
-      longest |= inside & span;
+  // The place of the value closest to `target`, which is in the group's range.
+  NEAW_INLINE int closest(const Group<T>& group, T target) const {
+    const int last = group.last;
+    if (__builtin_expect(last - group.first >= kScanned, 0)) {
+      if (target == group.low || target == group.high) return target == group.low ? group.first : last;
+      const int below = last_at_most(values, group.first, last, target), above = min(below + 1, last);
+      const T down = target - values[below], up = values[above] - target;
+      return below + (mask_if((up < down) | ((up == down) & (points[above] < points[below]))) & (above - below));
     }
-    for (int step = longest ? 1 << (31 - __builtin_clz(longest)) : 0; step; step /= 2) {
-      for (Inner* s = inner; s < inner + searches; ++s) {
-        s->at += mask_if(values[min(s->at + step, s->last)] <= s->w) & step;
+    const Vec<T> aim = splat(target);
+    const IVec<T> end = splat<Int<T>>(last);
+    IVec<T> places = lane_numbers<T>() + group.first;
+    auto least = Extreme<T, Int<T>, true>::none();
+    for (int at = group.first; at <= last; at += kOverread) {
+      NEAW_UNROLL
+      for (int v = 0; v < kOverread; v += L, places += L) {
+        // Past the end all bits are set, which no key exceeds.
+        const IVec<T> gap = bit_cast<IVec<T>>(load(values + at + v) - aim) | (places > end);
+        least.offer(gap & std::numeric_limits<Int<T>>::max(), places);
       }
     }
-    for (const Inner* s = inner; s < inner + searches; ++s) {
-      found[s->neuron] = closer(min(s->at, s->last), s->last, found[s->neuron].column, s->w);
-    }
+    return min<Int<T>>(least.overall().where[0], last);
   }
 
-  NEAW_INLINE Found<T> at(int place, int32_t column, T w) const {
-    return {gain(values_[place], w), values_[place], lowest_[place], column};
+  __attribute__((noinline)) void search_all(const T* row, int k, const Group<T>& first, Found<T>& found) const {
+    const auto take = [&](const Group<T>& group, bool anyway) {
+      const T w = weight(row, group), target = clamp(w, group);
+      if (!anyway && gain(target, w) < found.gain[k]) return;
+      const int place = closest(group, target);
+      const T own = gain(values[place], w);
+      if (!(anyway || own > found.gain[k] || (own == found.gain[k] && points[place] < found.point[k]))) return;
+      found.gain[k] = own, found.value[k] = values[place];
+      found.column[k] = group.column, found.point[k] = points[place];
+    };
+    take(first, true);
+    for (int g = 0; g < count; ++g) take(groups[g], false);
   }
-
-  // The better of a place and the next.
-  NEAW_INLINE Found<T> closer(int place, int last, int32_t column, T w) const {
-    const Found<T> here = at(place, column, w), next = at(min(place + 1, last), column, w);
-    return at(place - mask_if((next.gain > here.gain) | ((next.gain == here.gain) & (next.point < here.point))), column,
-              w);
-  }
-
-  __attribute__((noinline)) void scan(const T* weights, Found<T>& best) const {
-    for (const Group* group = groups_; group < groups_ + count_; ++group) {
-      const T w = weights[int64_t{kRowBlock} * group->column];
-      if (gain(min(max(w, group->low), group->high), w) < best.gain) continue;
-      const Found<T> found = closer(last_at_most(values_, group->first, group->last, w), group->last, group->column, w);
-      if (found.beats(best)) best = found;
-    }
-  }
-
-  T* values_;        // at each place
-  int16_t* lowest_;  // at each place, the lowest of the points that equal the one there
-  Group* groups_;
-  int count_ = 0;
-  bool any_negative_ = false;
 };
 
 }  // namespace neaw::NEAW_ISA

@@ -1,19 +1,22 @@
 // A layer's change: sum(alpha * (x - gamma * w_k)) / n_c over each neuron's points.
 //
-// One thread owns a neuron, and adds its terms in the order of the clouds and points, in double; so the bits do not
-// depend on the threads. For one-hot input the sum is a multiple of the row, plus one entry a term.
+// One thread owns a neuron, and adds its terms in the order of the clouds and points, in double unless they are few;
+// so the bits do not depend on the threads. For one-hot input the sum is a multiple of the row, plus one entry a term.
 #pragma once
 
 #include <algorithm>
 #include <vector>
 
 #include "cpu/commit.h"
+#include "cpu/handover.h"
 #include "cpu/terms.h"
 
 namespace neaw::NEAW_ISA {
 
 template <class T>
 class Learner {
+  static constexpr int kFewClouds = 32, kFewRows = 8;
+
   struct Row {
     double decay;
     bool touched;
@@ -26,7 +29,7 @@ class Learner {
   };
 
  public:
-  Learner(const Job& job, size_t layer, const Term<T>* terms, int threads, Arena& arena)
+  Learner(const Job& job, size_t layer, Terms<T> terms, int threads, Arena& arena)
       : layer_(job.layers[layer]),
         number_(layer),
         rule_(job.rule),
@@ -36,12 +39,21 @@ class Learner {
     const int64_t rows = gated() ? kRowBlock : layer_.neurons;
     for (int thread = 0; thread < (gated() ? threads : 1); ++thread) {
       sums_.push_back({arena.take<double>(rows * stride_), arena.take<Row>(rows)});
+      few_.push_back(gated() ? arena.take<T>(kFewRows * stride_) : nullptr);
     }
   }
 
   // Writes the layer's change if it has room for one, and otherwise adds `scale` times it to the weights.
   void run(Team team, const Batch& batch, double scale) const {
     const auto [begin, end] = Rows(team, layer_.neurons);
+    const bool one_hot = number_ > 0 || batch.job.one_hot;
+    if (gated() && team.size > 1 && batch.size <= kFewClouds) {
+      for (int64_t cloud = 0; cloud < batch.size; ++cloud)
+        fetch(terms_.alpha + cloud * layer_.neurons + begin, end - begin);
+    }
+    if (gated() && one_hot && batch.size <= kFewClouds && batch.non_empty()) {
+      return run_few(few_[team.rank], batch, begin, end, scale);
+    }
     const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? 0 : begin;
     const Sums& room = sums_[gated() ? team.rank : 0];
     for (int64_t first = begin; first < end; first += span) {
@@ -50,7 +62,7 @@ class Learner {
       std::fill_n(sums.rows, count, Row{0, false});
       for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
         if (!batch.length(cloud)) continue;
-        if (number_ > 0 || batch.job.one_hot) add_cloud<true>(sums, count, batch, cloud);
+        if (one_hot) add_cloud<true>(sums, count, batch, cloud);
         else add_cloud<false>(sums, count, batch, cloud);
       }
       for (int64_t k = first; k < first + count; ++k) finish(sums, k, scale);
@@ -93,9 +105,9 @@ class Learner {
   template <bool one_hot>
   NEAW_INLINE void add_nearest(const Sums& sums, int count, const T* x, int64_t cloud) const {
     const double gamma = coefficient(rule_.gamma, 0);
-    const Term<T>* term = terms_ + cloud * layer_.neurons + sums.first;
-    for (int64_t k = sums.first; k < sums.first + count; ++k, ++term) {
-      add<one_hot>(sums, k, one_hot ? &term->value : x + term->where * layer_.inputs, term->where, term->alpha, gamma);
+    for (int64_t k = sums.first, at = cloud * layer_.neurons + k; k < sums.first + count; ++k, ++at) {
+      const int64_t where = terms_.where[at];
+      add<one_hot>(sums, k, one_hot ? terms_.value + at : x + where * layer_.inputs, where, terms_.alpha[at], gamma);
     }
   }
 
@@ -121,17 +133,57 @@ class Learner {
     }
   }
 
-  NEAW_INLINE void finish(const Sums& sums, int64_t k, double scale) const {
-    const int64_t row = k - sums.first, inputs = layer_.inputs;
-    T *weight = row_of(layer_.weight, k), *change = row_of(layer_.change, k);
-    if (!sums.rows[row].touched) {
-      if (change) std::fill_n(change, inputs, 0);
-      return;
+  // A gated rule on a few one-hot clouds, where widening and clearing the rows of sums would be most of the work.
+  __attribute__((noinline)) void run_few(T* entries, const Batch& batch, int64_t begin, int64_t end,
+                                         double scale) const {
+    const int64_t stride = stride_;
+    const T gamma = coefficient(rule_.gamma, 0);
+    int64_t starts[kFewClouds], clouds = 0;
+    for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
+      if (batch.length(cloud)) starts[clouds++] = cloud * layer_.neurons;
     }
+    std::fill_n(entries, kFewRows * stride, 0);
+    for (int64_t first = begin; first < end; first += kFewRows) {
+      const int count = min<int64_t>(kFewRows, end - first);
+      T decay[kFewRows];
+      for (int row = 0; row < count; ++row) {
+        T total = 0;
+        for (int64_t cloud = 0; cloud < clouds; ++cloud) {
+          const int64_t at = starts[cloud] + first + row;
+          const T alpha = terms_.alpha[at];
+          entries[row * stride + terms_.where[at]] += alpha * terms_.value[at];
+          total += alpha;
+        }
+        decay[row] = total * gamma;
+      }
+      for (int row = 0; row < count; ++row) {
+        finish_row(first + row, decay[row], scale, [own = entries + row * stride](int64_t d) {
+          const Vec<T> sum = load(own + d);
+          store(own + d, Vec<T>{});
+          return sum;
+        });
+      }
+    }
+  }
+
+  NEAW_INLINE void finish(const Sums& sums, int64_t k, double scale) const {
+    const int64_t row = k - sums.first;
     const double* entries = sums.entries + row * stride_;
-    const Vec<T> factor = splat(T(-sums.rows[row].decay));
-    const auto total = [=](int64_t d, Vec<T> w) { return fma(factor, w, load_narrowed<T>(entries + d)); };
-    if (!change) return commit(weight, row_of(layer_.residual, k), inputs, T(scale), total);
+    if (sums.rows[row].touched) {
+      finish_row(k, sums.rows[row].decay, scale, [=](int64_t d) { return load_narrowed<T>(entries + d); });
+    } else if (layer_.change) {
+      std::fill_n(row_of(layer_.change, k), layer_.inputs, 0);
+    }
+  }
+
+  // The row's change is entries(d) - decay * w.
+  template <class Entries>
+  NEAW_INLINE void finish_row(int64_t k, T decay, T scale, Entries entries) const {
+    const int64_t inputs = layer_.inputs;
+    T *weight = row_of(layer_.weight, k), *change = row_of(layer_.change, k);
+    const Vec<T> factor = splat(-decay);
+    const auto total = [=](int64_t d, Vec<T> w) { return fma(factor, w, entries(d)); };
+    if (!change) return commit(weight, row_of(layer_.residual, k), inputs, scale, total);
     for (int64_t d = 0; d < inputs; d += kLanes<T>) {
       store_some(change + d, total(d, load_some(weight + d, inputs - d)), inputs - d);
     }
@@ -140,9 +192,10 @@ class Learner {
   const Layer& layer_;
   size_t number_;
   Rule rule_;
-  const Term<T>* terms_;
+  Terms<T> terms_;
   int64_t stride_;
   std::vector<Sums> sums_;
+  std::vector<T*> few_;
 };
 
 }  // namespace neaw::NEAW_ISA

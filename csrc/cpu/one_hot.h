@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cpu/envelope.h"
+#include "cpu/handover.h"
 #include "cpu/magnitude.h"
 #include "cpu/order.h"
 
@@ -15,7 +16,8 @@ namespace neaw::NEAW_ISA {
 
 template <class T>
 class OneHotSearch final : public Search<T> {
-  static constexpr int L = kLanes<T>, kHead = Envelope<T>::kHead;
+  static constexpr int L = kLanes<T>;
+  static constexpr int kUsualRecords = 12, kHandedTables = 1024;
 
   // The records of some rows. Nearly all of the room that the worst case needs is never touched.
   struct Records {
@@ -37,6 +39,7 @@ class OneHotSearch final : public Search<T> {
         norm_(arena.take<double>(w_.sets * w_.neurons)),
         minor_norm_(distances ? arena.take<double>(w_.sets * w_.neurons) : nullptr),
         envelopes_(arena.take<Envelope<T>>(w_.sets * tables_)),
+        heads_(arena.take<Head<T>>(w_.sets * tables_)),
         limits_(arena.take<T>(w_.sets * tables_ * (w_.neurons + kHead))),
         lines_(arena.take<Line<T>>(w_.sets * tables_ * (w_.neurons + kHead))) {
     // With a set for each cloud, a thread prepares whole sets alone; otherwise the team shares the one.
@@ -56,26 +59,46 @@ class OneHotSearch final : public Search<T> {
     Scratch& scratch = scratch_[thread];
     const Records& records = records_[w_.sets > 1 ? thread : 0];
     const auto [begin, end] = Rows(team, w_.neurons);
+    if (handed(team)) {
+      claim(norm_ + begin, end - begin);
+      each_slice(team.size, records, [&](int owner, int64_t, int count, Records slice) {
+        if (owner == team.rank) claim(slice.count, tables_), claim(slice.lines, min(count, kUsualRecords) * tables_);
+      });
+    }
     for (int64_t k = begin; k < end; ++k) sum_norm(set, k);
     const double* norm = norm_ + set * w_.neurons;
     each_slice(team.size, records, [&](int owner, int64_t first, int count, Records slice) {
       if (owner != team.rank) return;
-      scratch.order.sort(norm + first, nullptr, count, 1);
+      scratch.order.sort(norm + first, count);
       for (int side = 0; side < sides_; ++side) find_records(scratch, set, first, count, side, slice);
     });
-    team.barrier();
+    return std::sqrt(magnitude(norm + begin, end - begin));
+  }
+
+  void join(Team team, int thread, int64_t set) override {
+    Scratch& scratch = scratch_[thread];
+    const Records& records = records_[w_.sets > 1 ? thread : 0];
+    const double* norm = norm_ + set * w_.neurons;
+    if (handed(team)) fetch_records(team, records);
     int64_t at = (set * tables_ + team.begin(tables_)) * (w_.neurons + kHead);
     for (int64_t table = team.begin(tables_); table < team.end(tables_); ++table) {
       int count = 0;
+      claim(heads_ + set * tables_ + table, 1);
       each_slice(team.size, records, [&](int, int64_t, int, Records slice) {
         count = merge(scratch.merged[0], count, slice.lines + table, slice.count[table], norm, scratch.merged[1]);
         std::swap(scratch.merged[0], scratch.merged[1]);
       });
       Envelope<T>& envelope = envelopes_[set * tables_ + table] = {limits_ + at, lines_ + at, 0};
       trace(scratch.merged[0], count, norm, scratch.pieces, envelope);
-      at += envelope.size + kHead - 1;
+      heads_[set * tables_ + table].copy(envelope);
+      at += envelope.size;
     }
-    return std::sqrt(magnitude(norm + begin, end - begin));
+  }
+
+  void fetch_prepared() const override {
+    for (int64_t table = 0; tables_ <= kHandedTables && table < tables_; ++table) {
+      fetch(heads_[table].limits, kHead), fetch(heads_[table].lines, kHead / 2);
+    }
   }
 
   void sweep(int, const Chunk<T>& chunk) override {
@@ -94,6 +117,20 @@ class OneHotSearch final : public Search<T> {
   }
 
  private:
+  bool handed(Team team) const { return team.size > 1 && tables_ <= kHandedTables; }
+
+  void fetch_records(Team team, Records records) const {
+    const int64_t first = team.begin(tables_), tables = team.end(tables_) - first;
+    fetch(norm_, w_.neurons);
+    each_slice(team.size, records, [&](int owner, int64_t, int count, Records slice) {
+      if (owner == team.rank) return;
+      fetch(slice.count + first, tables);
+      for (int record = 0; record < min(count, kUsualRecords); ++record) {
+        fetch(slice.lines + record * tables_ + first, tables);
+      }
+    });
+  }
+
   // At most one entry of a row does. Taking its square from the norm would cancel, so the others have their own sum.
   template <class V>
   static NEAW_INLINE auto dominates(V square, double norm) {
@@ -145,7 +182,7 @@ class OneHotSearch final : public Search<T> {
     int32_t* count = slice.count + side * inputs;
     Line<T>* lines = slice.lines + side * inputs;
     for (int place = 0; place < rows; ++place) {
-      const int32_t neuron = first + scratch.order.point(place);
+      const int32_t neuron = first + scratch.order.number(place);
       const T* row = w_.row(set, neuron);
       if (place == 0) {
         for (int64_t j = 0; j < inputs; ++j) lines[j] = {highest[j] = sign * row[j], neuron}, count[j] = 1;
@@ -187,12 +224,14 @@ class OneHotSearch final : public Search<T> {
   template <bool kSigned>
   void look_up(const Chunk<T>& chunk, int64_t* __restrict winner, T* __restrict value) const {
     const Envelope<T>* envelopes = envelopes_ + chunk.set * tables_;
+    const Head<T>* heads = heads_ + chunk.set * tables_;
     const int64_t inputs = w_.inputs;
     for (int i = 0, size = chunk.size; i < size; ++i) {
       const int64_t table =
           min<uint64_t>(chunk.index[i], inputs - 1) + (kSigned ? mask_if(chunk.x[i] < 0) & inputs : 0);
       const T s = std::abs(chunk.x[i]);
-      const Line<T> line = envelopes[table].winner(s);
+      const int piece = heads[table].piece(s);
+      const Line<T> line = __builtin_expect(piece < kHead, 1) ? heads[table].lines[piece] : envelopes[table].winner(s);
       winner[i] = line.neuron, value[i] = s * line.slope;
     }
     for (int i = 0, size = chunk.size; i < size; ++i) value[i] = max(value[i], T(0));
@@ -203,6 +242,7 @@ class OneHotSearch final : public Search<T> {
   int64_t tables_;  // the columns for s >= 0, then those for s < 0
   double *norm_, *minor_norm_;
   Envelope<T>* envelopes_;
+  Head<T>* heads_;
   T* limits_;
   Line<T>* lines_;
   std::vector<Records> records_;

@@ -6,7 +6,8 @@
 
 #include <vector>
 
-#include "cpu/groups.h"
+#include "cpu/grouping.h"
+#include "cpu/handover.h"
 #include "cpu/terms.h"
 
 namespace neaw::NEAW_ISA {
@@ -14,48 +15,62 @@ namespace neaw::NEAW_ISA {
 template <class T>
 class OneHotNearest {
   static constexpr int L = kLanes<T>;
+  static constexpr int64_t kHandedPoints = 1 << 14;  // more would not stay in the cache
 
   struct alignas(64) Slot {
     Groups<T> groups;
     int64_t cloud = 0, first = 0, size = 0, set = 0;
+    int thread = 0;
   };
   struct alignas(64) Scratch {
-    Order<T> order;
+    Grouping<T> grouping;
     T* block;
   };
 
  public:
-  OneHotNearest(const Job& job, const Layer& layer, const Search<T>& search, Term<T>* terms, int64_t slots, int chunk,
+  OneHotNearest(const Job& job, const Layer& layer, const Search<T>& search, Terms<T> terms, int64_t slots, int chunk,
                 int threads, Arena& arena)
       : layer_(layer),
         w_{static_cast<const T*>(layer.weight), job.per_cloud ? job.clouds : 1, layer.neurons, layer.inputs},
         search_(search),
         terms_(terms),
-        found_(arena.take<Found<T>>(layer.neurons)) {
-    const int64_t room = round_up(chunk, 32);
+        shared_(threads > 1 && slots * chunk <= kHandedPoints),
+        found_(arena.take<Found<T>>(ceil_div(layer.neurons, kRowBlock))) {
+    const int64_t room = round_up(chunk + Groups<T>::kOverread, 32);
     T* values = arena.take<T>(slots * room);
-    int16_t* lowest = arena.take<int16_t>(slots * room);
-    auto* groups = arena.take<typename Groups<T>::Group>(slots * room);
-    for (int64_t at = 0; at < slots * room; at += room) slots_.push_back({{values + at, lowest + at, groups + at}});
+    int16_t* points = arena.take<int16_t>(slots * room);
+    Group<T>* groups = arena.take<Group<T>>(slots * room);
+    for (int64_t at = 0; at < slots * room; at += room) slots_.push_back({{values + at, points + at, groups + at}});
     for (int thread = 0; thread < threads; ++thread) {
-      scratch_.push_back({Order<T>(chunk, arena), arena.take<T>(round_up(w_.inputs, L) * kRowBlock)});
+      scratch_.push_back({Grouping<T>(chunk, w_.inputs, arena), arena.take<T>(round_up(w_.inputs, L) * kRowBlock)});
     }
+  }
+
+  // Call some time before `group`.
+  void claim_slot(int64_t number, int size) const {
+    if (!shared_) return;
+    claim(slots_[number].groups.groups, min<int64_t>(size, w_.inputs));
+    claim(slots_[number].groups.values, size);
   }
 
   void group(int thread, int64_t number, int64_t cloud, int64_t first, const Chunk<T>& chunk) {
     Slot& slot = slots_[number];
-    slot.cloud = cloud, slot.first = first, slot.size = chunk.size, slot.set = chunk.set;
-    if (!chunk.size) return;
-    scratch_[thread].order.sort(chunk.x, chunk.index, chunk.size, w_.inputs);
-    slot.groups.build(chunk.x, chunk.size, scratch_[thread].order);
+    slot.cloud = cloud, slot.first = first, slot.size = chunk.size, slot.set = chunk.set, slot.thread = thread;
+    if (chunk.size) scratch_[thread].grouping.build(chunk, slot.groups);
   }
 
   // A cloud's chunks come in order, so each neuron's best so far carries over to the next chunk, and the next wave.
   void search(Team team, const Batch& batch, int64_t slots) const {
     T* block = scratch_[team.rank].block;
     const auto [begin, end] = Rows(team, w_.neurons);
+    for (const Slot* slot = slots_.data(); shared_ && begin < end && slot < slots_.data() + slots; ++slot) {
+      if (slot->thread == team.rank || !slot->size) continue;
+      fetch(slot->groups.groups, slot->groups.count);
+      fetch(slot->groups.values, slot->size);
+    }
     for (int64_t k = begin; k < end; k += kRowBlock) {
       const int count = min<int64_t>(kRowBlock, end - k);
+      Found<T>& found = found_[k / kRowBlock];
       int64_t set = -1;
       for (const Slot* slot = slots_.data(); slot < slots_.data() + slots; ++slot) {
         if (!slot->size) {
@@ -63,13 +78,10 @@ class OneHotNearest {
           continue;
         }
         if (set != slot->set) transpose_rows(set = slot->set, k, count, block);
-        Found<T> later[kRowBlock];
-        slot->groups.nearest(block, count, slot->first ? later : found_ + k);
-        for (int i = 0; slot->first && i < count; ++i) {
-          later[i].point += slot->first;
-          if (later[i].beats(found_[k + i])) found_[k + i] = later[i];
-        }
-        if (slot->first + slot->size == batch.length(slot->cloud)) write(batch, *slot, k, count);
+        Found<T> later;
+        slot->groups.nearest(block, count, layer_.nearest, slot->first ? later : found);
+        if (slot->first) keep_nearer(found, later, slot->first, count);
+        if (slot->first + slot->size == batch.length(slot->cloud)) write(*slot, found, k, count);
       }
     }
   }
@@ -96,16 +108,24 @@ class OneHotNearest {
     }
   }
 
-  void write(const Batch& batch, const Slot& slot, int64_t first, int count) const {
-    const int64_t row = slot.cloud * w_.neurons, end = first + count;
+  void keep_nearer(Found<T>& found, const Found<T>& later, int64_t first, int count) const {
+    for (int i = 0; i < count; ++i) {
+      if (!(later.gain[i] > found.gain[i])) continue;
+      found.gain[i] = later.gain[i], found.value[i] = later.value[i], found.column[i] = later.column[i];
+      if (layer_.nearest) found.point[i] = first + later.point[i];
+    }
+  }
+
+  void write(const Slot& slot, const Found<T>& found, int64_t first, int count) const {
+    const int64_t at = slot.cloud * w_.neurons + first;
     T* distances = static_cast<T*>(layer_.nearest_dist);
-    for (int64_t k = first; layer_.nearest && k < end; ++k) layer_.nearest[row + k] = found_[k].point;
-    for (int64_t k = first; distances && k < end; ++k) {
-      distances[row + k] = search_.distance(slot.set, k, &found_[k].value, found_[k].column);
+    for (int i = 0; layer_.nearest && i < count; ++i) layer_.nearest[at + i] = found.point[i];
+    for (int i = 0; distances && i < count; ++i) {
+      distances[at + i] = search_.distance(slot.set, first + i, found.value + i, found.column[i]);
     }
     if (!terms_) return;
-    for (int64_t k = first; k < end; ++k) terms_[row + k] = {0, found_[k].value, found_[k].column};
-    weigh_terms(batch, layer_, slot.cloud, first, end, terms_);
+    std::copy_n(found.value, count, terms_.value + at);
+    std::copy_n(found.column, count, terms_.where + at);
   }
 
   void write_empty(int64_t cloud, int64_t k, int count) const {
@@ -117,7 +137,8 @@ class OneHotNearest {
   const Layer& layer_;
   Weights<T> w_;
   const Search<T>& search_;
-  Term<T>* terms_;
+  Terms<T> terms_;
+  bool shared_;
   Found<T>* found_;
   std::vector<Slot> slots_;
   std::vector<Scratch> scratch_;

@@ -109,9 +109,9 @@ bool run_as(Job job) {
   const int64_t clouds = job.batch_size ? min(job.batch_size, total) : total;
   const int threads = threads_for(job, clouds);
   Arena arena;
-  std::vector<Term<T>*> terms;
+  std::vector<Terms<T>> terms;
   for (const Layer& layer : job.layers) {
-    terms.push_back(job.rule.alpha == Coefficient::gate ? arena.take<Term<T>>(clouds * layer.neurons) : nullptr);
+    terms.push_back(job.rule.alpha == Coefficient::gate ? Terms<T>(clouds * layer.neurons, arena) : Terms<T>());
   }
   std::optional<Forward<T>> forward;
   std::vector<Learner<T>> learners;
@@ -128,8 +128,11 @@ bool run_as(Job job) {
       if (forward) {
         forward->run(team, batch);
       } else if (terms[0]) {
-        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud)
-          list_terms(batch, 0, cloud, terms[0]);
+        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud) {
+          if (!batch.length(cloud)) continue;
+          weigh_terms(batch, job.layers[0], cloud, terms[0]);
+          locate_terms(batch, 0, cloud, terms[0]);
+        }
         team.barrier();
       }
       // Every thread reaches the same verdict.

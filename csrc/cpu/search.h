@@ -54,6 +54,10 @@ class Search {
   virtual ~Search() = default;
   // Lays one set of weights out for `sweep`. Returns a bound on the magnitudes that this thread saw.
   virtual double prepare(Team team, int thread, int64_t set) = 0;
+  // Of a one-hot layer: finishes `prepare`, once every thread of the team has done its part.
+  virtual void join(Team, int /*thread*/, int64_t /*set*/) {}
+  // Brings what the other threads laid out into this one's cache.
+  virtual void fetch_prepared() const {}
   virtual void sweep(int thread, const Chunk<T>& chunk) = 0;
   // From a neuron to a point, which is x[0..D), or *x at `index`.
   virtual T distance(int64_t set, int64_t neuron, const T* x, int64_t index) const = 0;
