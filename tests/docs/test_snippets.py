@@ -31,7 +31,6 @@ def test_the_snippets_run(page, readers_folder, on_this_machine, record_property
     ("command", "error", "cause"),
     [
         ("neaw train --epoch 3", Exception, "--epoch"),
-        ("neaw train --epochs three", typer.BadParameter, "valid int"),
         ("neaw predict missing.safetensors new/*.stl", OSError, "missing"),
         ("neaw doctor | head", AssertionError, "plain command"),
         ("make nothing", AssertionError, "nothing"),
@@ -43,3 +42,9 @@ def test_the_snippets_run(page, readers_folder, on_this_machine, record_property
 def test_a_wrong_command_fails(command, error, cause, readers_folder):
     with pytest.raises(error, match=cause):
         shell.run(command)
+
+
+def test_a_wrong_value_fails_though_the_quick_run_overrides_its_option(readers_folder):
+    with pytest.raises(typer.BadParameter) as refused:
+        shell.run("neaw train --epochs three")
+    assert refused.value.param.name == "epochs"
