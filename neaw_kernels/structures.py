@@ -91,5 +91,13 @@ def empty_output(x: Tensor, neurons: int, dtype: torch.dtype) -> WTAOutput:
     )
 
 
+def compute_dtype(*inputs: Tensor | None) -> torch.dtype:
+    """Every op computes in float64 if one of its float inputs is, else in float32."""
+    for tensor in inputs:
+        if tensor is not None and tensor.dtype is torch.float64:
+            return torch.float64
+    return torch.float32
+
+
 def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64

@@ -10,9 +10,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from neaw_kernels import backends
+from neaw_kernels.backends.cpu import CpuBackend
+from neaw_kernels.losses.cpu_stages import CpuStages
 from neaw_kernels.losses.sameness import Groups
-
-BACKENDS = ("auto", "cpu", "triton")
 
 
 class Stages(Protocol):
@@ -53,11 +54,11 @@ class Stages(Protocol):
 
 
 @cache
-def choose(backend: str, device: torch.device) -> Stages:
-    if backend not in BACKENDS:
-        raise ValueError(f"backend is {backend!r}; choose one of {', '.join(BACKENDS)}")
-    if backend == "auto":
-        backend = "cpu" if device.type == "cpu" else "triton"
-    if device.type not in (("cpu",) if backend == "cpu" else ("cpu", "cuda")):
-        raise ValueError(f"backend {backend!r} does not run on {device}; neaw_kernels.losses.reference runs anywhere")
-    return importlib.import_module(f"neaw_kernels.losses.{backend}_stages")
+def choose(name: str, device: torch.device) -> Stages:
+    """The stages of the backend that the WTA ops would take."""
+    if name in ("reference", "cuda"):
+        raise ValueError(f"the losses have no backend {name!r}; neaw_kernels.losses.reference runs on any device")
+    if isinstance(backends.choose(name, device), CpuBackend):
+        return CpuStages(name.partition(":")[2])
+    backends.choose("triton", device)  # for its checks, where "auto" stands for the CUDA kernels
+    return importlib.import_module("neaw_kernels.losses.triton_stages")

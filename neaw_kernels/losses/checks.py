@@ -7,6 +7,7 @@ from torch import Tensor
 
 from neaw_kernels.checks import values
 from neaw_kernels.checks.arguments import FLOATS, INTEGERS, plain, require, require_shape
+from neaw_kernels.structures import compute_dtype
 
 MAX_CELLS = 2**31
 """The most entries that a loss's pair or covariance matrices may have: 8 GiB of float32."""
@@ -23,11 +24,6 @@ class Batch(NamedTuple):
     stacked: bool
     """Whether the caller's tensors have the dimension `T`."""
     check_finite: bool
-
-
-def compute_dtype(z: Tensor, parameter: Tensor | None) -> torch.dtype:
-    double = z.dtype is torch.float64 or (parameter is not None and parameter.dtype is torch.float64)
-    return torch.float64 if double else torch.float32
 
 
 def batch(

@@ -11,8 +11,7 @@ from neaw_kernels.losses import checks, clapp, lpl, simclr
 from neaw_kernels.losses.backend import choose
 from neaw_kernels.losses.sameness import count_pairs
 from neaw_kernels.registry import op
-
-_COMMON = "Tensor? rows=None, str backend='auto', bool check_finite=True"
+from neaw_kernels.structures import compute_dtype
 
 
 class _ClosedForm(torch.autograd.Function):
@@ -36,11 +35,11 @@ class _ClosedForm(torch.autograd.Function):
 
 
 def _fake(z: Tensor, parameter: Tensor | None = None, *_: Any, **__: Any) -> tuple[Tensor, Tensor, Tensor]:
-    empty = partial(z.new_empty, dtype=checks.compute_dtype(z, parameter))
+    empty = partial(z.new_empty, dtype=compute_dtype(z, parameter))
     return empty(()), empty(z.shape), empty(0 if parameter is None else parameter.shape)
 
 
-def _loss_op(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _loss_op(fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(kernel: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(kernel)
         def in_full_precision(z: Tensor, *args: Any) -> Any:
@@ -49,16 +48,13 @@ def _loss_op(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., A
             with torch.autocast(z.device.type, enabled=False):
                 return kernel(z, *args)
 
-        return op(schema, fake, partial(_ClosedForm.apply, schema.partition("(")[0]))(in_full_precision)
+        schema = torch.library.infer_schema(kernel, mutates_args=(), op_name=kernel.__name__)
+        return op(schema, fake, partial(_ClosedForm.apply, kernel.__name__))(in_full_precision)
 
     return register
 
 
-@_loss_op(
-    "clapp_loss(Tensor z, Tensor predictor, Tensor? groups=None, Tensor? positives=None, Tensor? negatives=None, "
-    f"bool random_negatives=False, bool symmetric=False, {_COMMON}) -> (Tensor, Tensor, Tensor)",
-    _fake,
-)
+@_loss_op(_fake)
 def clapp_loss(
     z: Tensor,
     predictor: Tensor,
@@ -98,11 +94,7 @@ def clapp_loss(
     return loss, grad_z.view(z.shape), grad_predictor.view(predictor.shape)
 
 
-@_loss_op(
-    "simclr_loss(Tensor z, Tensor? head=None, Tensor? groups=None, Tensor? positives=None, float temperature=1.0, "
-    f"{_COMMON}) -> (Tensor, Tensor, Tensor)",
-    _fake,
-)
+@_loss_op(_fake)
 def simclr_loss(
     z: Tensor,
     head: Tensor | None = None,
@@ -132,11 +124,7 @@ def simclr_loss(
     return loss, grad_z.view(z.shape), grad_head if head is None else grad_head.view(head.shape)
 
 
-@_loss_op(
-    "lpl_loss(Tensor z, Tensor? groups=None, Tensor? positives=None, float variance=1.0, float decorrelation=1.0, "
-    f"float eps=0.0001, {_COMMON}) -> (Tensor, Tensor)",
-    lambda z, *_, **__: _fake(z)[:2],
-)
+@_loss_op(lambda z, *_, **__: _fake(z)[:2])
 def lpl_loss(
     z: Tensor,
     groups: Tensor | None = None,

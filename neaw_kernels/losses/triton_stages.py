@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from neaw_kernels.backends.device import on_device_of
 from neaw_kernels.losses.sameness import Groups
 
 ROWS, COLUMNS = 8, 256
@@ -172,9 +173,7 @@ def variance_kernel(grad, centered, coefficients, parts, samples, channels, ROWS
 
 
 def _launch(kernel: triton.JITFunction, programs: int, first: Tensor, *args: Tensor | int) -> None:
-    if first.is_cpu and not triton.knobs.runtime.interpret:
-        raise ValueError("backend 'triton' needs tensors on a GPU, or TRITON_INTERPRET=1")
-    with torch.cuda.device_of(first):
+    with on_device_of(first):
         kernel[(programs,)](first, *args, ROWS=ROWS, COLUMNS=COLUMNS)
 
 

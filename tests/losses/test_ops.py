@@ -85,6 +85,8 @@ PAIR = torch.tensor([[0, 1]])
         ("lpl", {"z": torch.ones(5, 13), "rows": torch.full((21,), 5)}, ValueError, r"rows\[0\] is 5"),
         ("lpl", {"eps": 0.0}, ValueError, "eps is 0"),
         ("lpl", {"backend": "gpu"}, ValueError, "backend is 'gpu'"),
+        ("lpl", {"backend": "cpu:z80"}, ValueError, "instruction sets"),
+        ("lpl", {"backend": "reference"}, ValueError, "losses.reference"),
         ("simclr", {"temperature": 0.0}, ValueError, "temperature"),
         ("simclr", {"head": torch.ones(13, 5)}, ValueError, "head has shape"),
         ("simclr-headless", {"z": torch.ones(50000, 1), "groups": torch.arange(50000)}, ValueError, "the limit is"),

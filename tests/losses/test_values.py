@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from neaw_kernels import losses, native
-from neaw_kernels.losses import cpu_stages, reference
+from neaw_kernels.losses import reference
 from support.loss_cases import LOSSES, assert_matches_plain, make_case, op_of
 
 
@@ -21,9 +21,8 @@ def test_matches_autograd_in_float64(name, pairs, table, shape):
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("isa", native.load("_neaw_losses").instruction_sets())
-def test_every_instruction_set_on_sizes_that_leave_remainders(name, dtype, isa, monkeypatch):
-    monkeypatch.setattr(cpu_stages, "instruction_set", isa)
-    assert_matches_plain(name, make_case(name, shape=(2, 131, 141), dtype=dtype))
+def test_every_instruction_set_on_sizes_that_leave_remainders(name, dtype, isa):
+    assert_matches_plain(name, make_case(name, shape=(2, 131, 141), dtype=dtype), f"cpu:{isa}")
 
 
 def test_the_plain_losses_on_a_batch_worked_out_on_paper():
