@@ -34,3 +34,12 @@ def test_a_changed_data_file_is_never_served_stale(tmp_path, whole_folder):
             assert runner.map(lambda data: file.read_text(), [{"data": file.parent if whole_folder else file}]) == [
                 text
             ]
+
+
+def test_a_sweep_that_is_kept_inside_its_data_folder_resumes(tmp_path):
+    (tmp_path / "points.txt").write_text("one")
+    runs = []
+    for _ in range(2):
+        with open_sweep(tmp_path / "runs", runs.append) as runner:
+            runner.map(lambda data: 1, [{"data": tmp_path}])
+    assert len(runs) == 1

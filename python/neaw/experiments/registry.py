@@ -72,7 +72,11 @@ def reproduce(name: str, out: Path, request: Request, log: Callable[[str], None]
         raise ValueError(f"{name} makes its own data, so it takes no --data")
     if request.schedule and not getattr(module, "TAKES_SCHEDULE", False):
         raise ValueError(f"{name} has only one schedule, so it takes no --schedule")
-    with open_sweep(out / "runs", log) as sweep:
+
+    def is_output(file: Path) -> bool:
+        return file.parent == out.resolve() and file.suffix in (".md", ".json", ".png")
+
+    with open_sweep(out / "runs", log, is_output) as sweep:
         numbers = module.measure(sweep, request)
     if sweep.rank:
         return []

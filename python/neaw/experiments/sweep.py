@@ -23,11 +23,17 @@ class Sweep:
     """Ranks talk through a key-value store and form no process group, so every run trains as a lone process."""
 
     def __init__(
-        self, folder: Path, store: dist.Store, rank: int, ranks: int, log: Callable[[str], None] | None = None
+        self,
+        folder: Path,
+        store: dist.Store,
+        rank: int,
+        ranks: int,
+        log: Callable[[str], None] | None = None,
+        is_output: Callable[[Path], bool] | None = None,
     ) -> None:
-        self.folder, self.rank = folder, rank
+        self.folder, self.rank, self._is_output = folder, rank, is_output
         self._store, self._ranks, self._log = store, ranks, log
-        self._rounds = 0
+        self._rounds, self._resolved_folder = 0, folder.resolve()
         self._fingerprints: dict[Path, str] = {}
 
     def map(self, function: Callable[..., Any], jobs: Sequence[Mapping[str, Any]]) -> list[Any]:
@@ -73,10 +79,18 @@ class Sweep:
         if not isinstance(path, Path):
             raise TypeError(f"a run's arguments must be JSON values or Paths, not {type(path).__name__}")
         if path not in self._fingerprints:
-            files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+            files = sorted(filter(self._is_input, path.rglob("*"))) if path.is_dir() else [path]
             states = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
             self._fingerprints[path] = hashlib.sha256(repr(states).encode()).hexdigest()
         return self._fingerprints[path]
+
+    def _is_input(self, file: Path) -> bool:
+        """Results may be written inside a data folder. As part of the key, they would make every run miss."""
+        if not file.is_file():
+            return False
+        file = file.resolve()
+        stored_run = file.parent == self._resolved_folder and file.suffix == ".json"
+        return not (stored_run or (self._is_output and self._is_output(file)))
 
 
 def _read(path: Path) -> dict[str, Any] | None:
@@ -89,8 +103,15 @@ def _read(path: Path) -> dict[str, Any] | None:
 
 
 @contextmanager
-def open_sweep(folder: str | os.PathLike[str], log: Callable[[str], None] | None = None) -> Iterator[Sweep]:
-    """A sweep that keeps its runs in `folder`, over torchrun's ranks if there are any."""
+def open_sweep(
+    folder: str | os.PathLike[str],
+    log: Callable[[str], None] | None = None,
+    is_output: Callable[[Path], bool] | None = None,
+) -> Iterator[Sweep]:
+    """A sweep that keeps its runs in `folder`, over torchrun's ranks if there are any.
+
+    `is_output` tells, from its resolved path, whether the caller writes a file; such a file is never taken for data.
+    """
     Path(folder).mkdir(parents=True, exist_ok=True)
     store: dist.Store
     if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -102,7 +123,7 @@ def open_sweep(folder: str | os.PathLike[str], log: Callable[[str], None] | None
     attempt = f"neaw sweep {os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
     opened = store.add(f"{attempt} rank {rank}", 1)
     store = dist.PrefixStore(f"{attempt} {opened}", store)
-    yield Sweep(Path(folder), store, rank, ranks, log)
+    yield Sweep(Path(folder), store, rank, ranks, log, is_output)
     # The first rank may host the store, so it leaves last.
     store.set(f"done {rank}", "")
     if rank == 0:
