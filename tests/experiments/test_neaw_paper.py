@@ -1,6 +1,8 @@
 import json
+from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -10,9 +12,10 @@ from neaw.cli import build_app
 from neaw.data import Preprocessing, load_dataset
 from neaw.experiments.paper import local
 from neaw.experiments.paper.readings import build_reading
-from neaw.experiments.paper.study import Study
+from neaw.experiments.paper.study import SIZES, Study
 from neaw.experiments.paper.trial import Trial
 from neaw.experiments.registry import Request, available, reproduce
+from neaw.experiments.reproductions import point_mnist
 from neaw.experiments.sweep import open_sweep
 from neaw.training import Training
 from neaw.training.encoder import Schedule
@@ -129,3 +132,41 @@ def test_the_search_goes_past_its_grid_while_the_largest_step_is_best(rods, tmp_
     with open_sweep(tmp_path) as sweep:
         study = Study(sweep, Request(data=rods))
         assert study.tune([study.trial("oja")])[0].movement == pytest.approx(30 * Settings.movement)
+
+
+@pytest.mark.parametrize("inside", [".", "runs/reproduce"])
+def test_results_inside_the_data_folder_are_not_taken_for_changed_data(inside, tmp_path, monkeypatch):
+    for name in ("long", "flat"):
+        (tmp_path / name).mkdir()
+        for number in range(10):
+            np.save(tmp_path / name / f"{number}.npy", torch.rand(32, 3).numpy())
+    monkeypatch.setattr(local, "score", lambda **_: {"accuracy": 0.5, "variance": 0.5, "variance_by_epoch": [0.5]})
+    monkeypatch.setattr("neaw.experiments.reproductions.a_b.draw", lambda _: None)
+    monkeypatch.setattr("neaw.plotting.save_figure", lambda _, path: path.write_bytes(b"picture"))
+
+    def new_runs():
+        runs = []
+        reproduce("a-b", tmp_path / inside, Request(quick=True, data=tmp_path), runs.append)
+        return len(runs)
+
+    assert (new_runs(), new_runs()) == (8, 0)
+    np.save(tmp_path / "long" / "10.npy", torch.rand(32, 3).numpy())
+    assert new_runs() == 8
+
+
+def test_a_run_stored_by_release_0_1_is_found(tmp_path):
+    (tmp_path / "a79de7f2df742e5b18c0.json").write_text('{"result": {"accuracy": 0.125}}')
+    with open_sweep(tmp_path) as sweep:
+        study = Study(sweep, Request(quick=True))
+        assert study.score([study.trial("oja", "equal-norm")]) == [{"accuracy": 0.125}]
+
+
+def test_point_mnist_is_tuned_on_part_of_the_clouds_and_tested_on_all(many_rods, tmp_path, monkeypatch):
+    monkeypatch.setitem(SIZES, "short", replace(SIZES["short"], most_clouds=1000))
+    with open_sweep(tmp_path) as sweep, patch.object(Study, "score", autospec=True) as score:
+        score.side_effect = lambda _, trials: [{"accuracy": -trial.movement} for trial in trials]
+        numbers = point_mnist.measure(sweep, Request(data=many_rods))
+    trials = [trial for call in score.call_args_list for trial in call.args[1]]
+    assert all((trial.share < 1) == trial.validation for trial in trials)
+    assert {trial.movement for trial in trials[-12:] if trial.method == "oja"} == {0.003 * Settings.movement}
+    assert "2,001 training clouds" in numbers["schedule"]

@@ -96,6 +96,11 @@ class Study:
             schedule["epochs"] = epochs(self.size.baseline_clouds, 1, most)
         return replace(self._base, method=method, init=init, share=share, **(schedule | changes))
 
+    def rescheduled(self, tuned: Trial, share: float = 1.0) -> Trial:
+        """A trial on `share` of the training clouds, with the settings that were chosen for `tuned`."""
+        chosen = {name: getattr(tuned, name) for name in ("movement", "baseline_lr", "readout")}
+        return self.trial(tuned.method, tuned.init, share, **chosen)
+
     def at_paper_rate(self, rule: str, init: str) -> Trial:
         """The encoder as the paper trains it on both ModelNets, with every rule."""
         return self.trial(rule, init, lr=PAPER_LR, epochs=self.size.paper_rate_epochs)

@@ -18,6 +18,11 @@ UNTRAINED = "untrained"
 BY_GRADIENT = ("backprop", "autoencoder")
 BASELINES = (*BY_GRADIENT, "no-wta")
 VALIDATION = 0.2
+_SETTINGS = (
+    *("seed", "init", "widths", "movement", "lr", "a", "b"),
+    *("hidden", "classifier_epochs", "classifier_lr", "classifier_schedule"),
+)
+"""The fields that mean the same in a `Trial` and in `Settings`."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Trial:
 
     @property
     def settings(self) -> Settings:
-        shared = {f.name: getattr(self, f.name) for f in fields(Settings) if hasattr(self, f.name)}
+        shared = {name: getattr(self, name) for name in _SETTINGS}
         own: dict[str, Any] = {
             "rule": self.method if self.method in RULE_NAMES else "neaw",
             "epochs": 0 if self.method == UNTRAINED else self.epochs,

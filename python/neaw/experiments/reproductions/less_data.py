@@ -17,13 +17,8 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request)
     # As in the paper, the total movement is kept as the data shrinks. So all settings are those chosen on all the data.
     best = study.tuned(("hebb", "grossberg", "oja", "neaw", "backprop"))
-    trials = [
-        study.trial(
-            each.method, each.init, share, movement=each.movement, baseline_lr=each.baseline_lr, readout=each.readout
-        )
-        for share in ((0.01,) if request.quick else (0.01, 0.05, 0.1, 0.25))
-        for each in best
-    ] + best
+    shares = (0.01,) if request.quick else (0.01, 0.05, 0.1, 0.25)
+    trials = [study.rescheduled(each, share) for share in shares for each in best] + best
     numbers = study.compare(trials)
     numbers["schedule"] += "; with less data, other epochs"
     for cell, trial in zip(numbers["cells"], trials, strict=True):

@@ -1,5 +1,8 @@
 """NeAW's Figure 19: the rules and backpropagation on MNIST's digits as 2-D clouds."""
 
+import math
+from dataclasses import replace
+
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.study import Study
 from neaw.experiments.registry import Request
@@ -10,7 +13,12 @@ TAKES_DATA = TAKES_SCHEDULE = True
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request, data="mnist")
-    return study.compare(study.tuned(("hebb", "grossberg", "oja", "neaw", "backprop")))
+    best = study.tuned(("hebb", "grossberg", "oja", "neaw", "backprop"))
+    if not request.quick:
+        # A search can afford only part of MNIST; the test runs take all of it, as the paper's do.
+        study.size = replace(study.size, most_clouds=math.inf)
+        best = [study.lengthened(study.rescheduled(trial)) for trial in best]
+    return study.compare(best)
 
 
 def tabulate(numbers: show.Numbers) -> str:
