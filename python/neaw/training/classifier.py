@@ -13,6 +13,7 @@ from neaw.adam import cosine
 from neaw.model.classifier import Classifier
 from neaw.settings import Settings
 from neaw.training.backprop import Backprop, FlatAdam
+from neaw.training.cpu_steps import cpu_steps, runs_natively
 from neaw.training.trainer import Trainer
 
 BATCHES_PER_BLOCK = 128
@@ -50,7 +51,6 @@ class ClassifierTrainer(Trainer):
             raise ValueError("the features hold NaN or inf")
         self._features *= classifier.feature_scale.fill_(1 / largest)
         self._adam = FlatAdam([first[:, self._columns], *others])
-        self._backprop = Backprop(self._adam.parameters, self._adam.grads)
 
     def state(self) -> dict[str, Tensor]:
         return super().state() | {"parameters": self._adam.flat, "mean": self._adam.mean, "square": self._adam.square}
@@ -66,17 +66,13 @@ class ClassifierTrainer(Trainer):
         lr, total_loss = self._settings.classifier_lr, 0.0
         if self._settings.classifier_schedule == "cosine":
             lr *= cosine(self.epoch, self._settings.classifier_epochs)
+        steps = cpu_steps if runs_natively(self._adam.flat, min(batch_size, rows)) else torch_steps
         with torch.inference_mode(), torch.autocast(order.device.type, enabled=False):
             for block in order.split(batch_size * BATCHES_PER_BLOCK):
                 features, labels = self._features.index_select(0, block), self._labels[block]
                 drop_out(features, self._settings.classifier_dropout, generator)
-                one_hot = functional.one_hot(labels, self.classifier.classes).to(features.dtype)
-                logits = []
-                for x, target in zip(features.split(batch_size), one_hot.split(batch_size), strict=True):
-                    step += 1
-                    logits.append(self._backprop(x, target))
-                    self._adam.step(lr, step)
-                total_loss += float(functional.cross_entropy(torch.cat(logits), labels, reduction="sum"))
+                total_loss += steps(self._adam, features, labels, batch_size, lr, step)
+                step += BATCHES_PER_BLOCK
         if not math.isfinite(total_loss):
             raise ValueError(f"the classifier diverged in epoch {self.epoch + 1}; lower its rate")
         self._update_classifier()
@@ -88,6 +84,19 @@ class ClassifierTrainer(Trainer):
         first.index_copy_(1, self._columns, self._adam.parameters[0])
         for parameter, trained in zip(others, self._adam.parameters[1:], strict=True):
             parameter.copy_(trained)
+
+
+def torch_steps(
+    adam: FlatAdam, features: Tensor, labels: Tensor, batch_size: int, lr: float, steps_before: int
+) -> float:
+    """`cpu_steps` for any device."""
+    backprop, logits = Backprop(adam.parameters, adam.grads), []
+    one_hot = functional.one_hot(labels, len(adam.parameters[-1])).to(features.dtype)
+    batches = zip(features.split(batch_size), one_hot.split(batch_size), strict=True)
+    for step, (x, target) in enumerate(batches, steps_before + 1):
+        logits.append(backprop(x, target))
+        adam.step(lr, step)
+    return float(functional.cross_entropy(torch.cat(logits), labels, reduction="sum"))
 
 
 def drop_out(features: Tensor, share: float, generator: torch.Generator) -> None:

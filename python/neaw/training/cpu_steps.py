@@ -1,0 +1,50 @@
+"""The classifier's training steps on the CPU, many in one native call (csrc/classifier)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from neaw.training.backprop import FLUSH_BELOW, FlatAdam
+from neaw_kernels import native
+
+LARGEST_BATCH = 512
+"""Beyond it the activations leave the cache, and PyTorch's blocked products are faster."""
+
+
+def runs_natively(parameters: Tensor, batch_size: int = 1) -> bool:
+    return parameters.is_cpu and parameters.dtype in (torch.float32, torch.float64) and batch_size <= LARGEST_BATCH
+
+
+def cpu_steps(
+    adam: FlatAdam,
+    features: Tensor,
+    labels: Tensor,
+    batch_size: int,
+    lr: float,
+    steps_before: int,
+    instruction_set: str = "",
+) -> float:
+    """`Backprop` and `adam.step` on each batch in turn. Returns the sum of the rows' losses.
+
+    The caller has checked the labels' range. The default instruction set is the fastest.
+    """
+    widths = _widths(adam.parameters)
+    features, labels = features.to(adam.flat).contiguous(), labels.to("cpu", torch.int64).contiguous()
+    if features.shape != (len(labels), widths[0]) or not runs_natively(adam.flat):
+        raise ValueError(
+            f"cannot train a CPU classifier of widths {widths} on features of shape {list(features.shape)}"
+        )
+    addresses = map(native.address, (adam.flat, adam.mean, adam.square, features, labels))
+    sizes = (len(labels), batch_size, steps_before)
+    wide = adam.flat.dtype is torch.float64
+    module = native.load("_neaw_classifier")
+    loss = module.steps(instruction_set, widths, wide, *addresses, *sizes, lr, torch.get_num_threads())
+    for moment in (adam.mean, adam.square):  # as in `FlatAdam.step`; a mean needs 170 steps from there to a denormal
+        torch.hardshrink(moment, FLUSH_BELOW, out=moment)
+    return loss
+
+
+def _widths(parameters: Sequence[Tensor]) -> list[int]:
+    weights = [parameter for parameter in parameters if parameter.ndim == 2]
+    return [weights[0].shape[1], *map(len, weights)]
