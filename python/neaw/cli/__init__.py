@@ -4,6 +4,8 @@ Each public module here adds its commands through `register(app)`, and imports t
 `neaw --help` is instant.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -21,6 +23,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Searching torch's many lasting objects for cycles, during its import and again at exit, slows a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         build_app()(prog_name="neaw")
     except (ValueError, OSError, ModuleNotFoundError) as error:
