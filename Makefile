@@ -5,8 +5,12 @@ TORCH ?= torch
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt \
 	$(shell find csrc neaw_kernels python -type f -not -name '*.pyc' -not -path '*.egg-info/*')
+KERNEL_TESTS := tests/ops tests/losses/test_values.py tests/training/test_classifier_steps.py
 
-.PHONY: demo test lint sanitize oldest-triton clean
+# Packages are installed without bytecode, so Python has to keep what it compiles: else torch imports three times slower.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint sanitize oldest-triton installs clean
 
 demo: $(VENV)/installed
 	$(BIN)/neaw train --data shapes --out runs/demo --overwrite
@@ -27,11 +31,16 @@ sanitize: $(VENV)/installed $(VENV)/tools
 	$(BIN)/cmake --build build/sanitize
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitize/lib \
-		$(BIN)/pytest -q -n auto --capture=sys tests/ops tests/losses/test_values.py -k 'cpu and not two_to_the_31'
+		$(BIN)/pytest -q -n auto --capture=sys $(KERNEL_TESTS) -k 'cpu and not two_to_the_31'
 
 oldest-triton: $(VENV)/installed $(VENV)/tools
 	$(BIN)/pip install -q --no-compile --no-deps --upgrade --target build/triton-3.6 triton==3.6.0
 	PYTHONPATH=build/triton-3.6 $(BIN)/pytest -q -n auto tests/gpu/test_compilation.py -k ahead_of_time
+
+# Every way to install, each in a new environment. It downloads several GB.
+installs: $(VENV)/torch
+	$(BIN)/pip install -q --no-compile --group release
+	TORCH='$(TORCH)' PATH="$(BIN):$$PATH" pytest -v --noconftest tests/install/routes.py
 
 clean:
 	rm -rf build $(VENV) *.egg-info
