@@ -1,9 +1,13 @@
+from functools import partial
+
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch.autograd import grad, gradcheck, gradgradcheck
 
 import neaw_kernels as nk
-from support.inputs import KINDS, assert_same_bits, each, floats, layer, poison_padding, stack, with_floats
+from support.inputs import KINDS, assert_same_bits, each, floats, layer, layers, poison_padding, stack, with_floats
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -34,7 +38,7 @@ def test_wta_against_finite_differences(ops, kind, form):
 
     inputs = (without_ties(x), weight.requires_grad_())
     assert gradcheck(outputs, inputs, fast_mode=True)
-    if ops.name == "reference":  # the backward pass is the same for all
+    if ops.name == "reference":  # second derivatives come from the same code for all
         assert gradcheck(outputs, inputs)
         assert gradgradcheck(outputs, inputs, fast_mode=True)
 
@@ -105,3 +109,62 @@ def test_forward_mode_is_refused():
             torch.func.jvp(function, (x,), (x,))
         with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
             function(torch.autograd.forward_ad.make_dual(x, x))
+
+
+def gradients(x, weight, lengths, wanted, create_graph):
+    """Of a random mix of the outputs that `wanted` marks. With `create_graph` they come from torch's ops."""
+    out = nk.wta(x, weight, lengths)
+    outputs = [output for output, used in zip(differentiable(out), wanted, strict=True) if used]
+    mixes = [torch.randn(output.shape, generator=torch.Generator().manual_seed(1)).to(output) for output in outputs]
+    leaves = [leaf for leaf in (floats(x), weight) if leaf.requires_grad]
+    return grad(outputs, leaves, mixes, create_graph=create_graph)
+
+
+def assert_native_backward(x, weight, lengths=None, wanted=(True, True, True)):
+    for native, composed in zip(
+        *(gradients(x, weight, lengths, wanted, graph) for graph in (False, True)), strict=True
+    ):
+        rounding = 1e-12 if native.dtype is torch.float64 else 2e-5
+        torch.testing.assert_close(native, composed, rtol=0, atol=rounding * float(composed.detach().abs().max()))
+
+
+@settings(max_examples=60)
+@given(layers(), st.tuples(*3 * [st.booleans()]).filter(any), st.sampled_from(["x", "weight", "both"]))
+def test_the_native_backward_equals_the_composed_one(case, wanted, leaves):
+    x, weight, lengths = case
+    floats(x).requires_grad_(leaves != "weight")
+    assert_native_backward(x, weight.requires_grad_(leaves != "x"), lengths, wanted)
+
+
+@every_kind
+@pytest.mark.parametrize(("per_cloud", "threads"), [(False, 1), (False, 3), (True, 2)])
+def test_the_native_backward_of_many_points(set_threads, kind, per_cloud, threads):
+    set_threads(threads)
+    x, weight = layer(kind, 5, 6001)
+    weight, lengths = weight + torch.randn(5, 1, 1) if per_cloud else weight, torch.tensor([6001, 0, 17, 4100, 6000])
+    poison_padding(x, lengths)
+    floats(x).requires_grad_()
+    assert_native_backward(x, weight.requires_grad_(), lengths)
+
+
+def test_one_hot_gradient_at_an_almost_equal_neuron():
+    weight = (1000 * torch.eye(4) + 0.01 * torch.randn(4, 4)).requires_grad_()
+    x = nk.OneHot(torch.arange(4), torch.full((4,), 1000.0, requires_grad=True))
+    assert_native_backward(x, weight, wanted=(False, True, True))
+
+
+@pytest.mark.parametrize(("clouds", "points"), [(0, 5), (2, 0)])
+@every_kind
+def test_no_points_give_a_zero_gradient(kind, clouds, points):
+    x, weight = layer(kind, clouds, points)
+    leaves = (floats(x).requires_grad_(), weight.requires_grad_())
+    to_x, to_weight = grad(total(nk.wta(x, weight)), leaves)
+    assert to_x.shape == floats(x).shape
+    assert not to_weight.any()
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_a_vectorised_jacobian():
+    x, weight = layer("narrow", 1, 4, 3)
+    jacobian = partial(torch.autograd.functional.jacobian, lambda w: nk.wta(x, w).winner_dist, weight)
+    torch.testing.assert_close(jacobian(vectorize=True), jacobian())
