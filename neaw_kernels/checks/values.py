@@ -5,24 +5,37 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from neaw_kernels import native
 from neaw_kernels.structures import Points, Update, WTAOutput
 
 LIMIT = 1e15  # its square, summed over any practical D, still fits float32
+_SCANS = {torch.float32: "floats_within", torch.float64: "doubles_within", torch.int64: "integers_within"}
 
 
 def weight_name(layer: int, weights: Sequence[Tensor]) -> str:
     return "weight" if len(weights) == 1 else f"weights[{layer}]"
 
 
+def _surely_within(tensor: Tensor, low: float, high: float, points: Points | None) -> bool:
+    """One pass, which names no fault. The native one is quicker than torch's, and skips padding."""
+    in_memory = not torch.compiler.is_compiling() and type(tensor) is Tensor and torch._C._has_storage(tensor)
+    if in_memory and tensor.is_cpu and tensor.dtype in _SCANS and tensor.is_contiguous():
+        lengths = None if points is None else points.lengths
+        clouds, size = (1, tensor.numel()) if lengths is None else tensor.shape[:2]
+        layout = (clouds, size, tensor.numel() // (clouds * size), native.address(lengths))
+        scan = getattr(native.load("_neaw_checks"), _SCANS[tensor.dtype])
+        bounds = (low, high) if tensor.is_floating_point() else (int(low), int(high))
+        return scan(tensor.data_ptr(), *layout, *bounds, torch.get_num_threads())
+    least, most = torch.aminmax(tensor)
+    return low <= least.item() and most.item() <= high
+
+
 def _first_outside(tensor: Tensor, low: float, high: float, points: Points | None) -> tuple[str, float] | None:
     """The place and value of the first entry outside `[low, high]`; with `points`, padding does not count."""
+    if not tensor.numel() or _surely_within(tensor, low, high, points):
+        return None
     if tensor.dtype is torch.float16:  # it cannot hold the limit
         tensor = tensor.float()
-    if not tensor.numel():
-        return None
-    least, most = torch.aminmax(tensor)
-    if low <= least.item() and most.item() <= high:
-        return None
     bad = ~((tensor >= low) & (tensor <= high))
     if points is not None:
         bad &= points.real().view(*tensor.shape[:2], *[1] * (tensor.ndim - 2))
@@ -57,14 +70,16 @@ def inputs(points: Points, weights: Sequence[Tensor], name: str = "x") -> None:
 
 
 def output(out: WTAOutput, points: Points) -> None:
-    """Check that outputs which a caller hands back can belong to `points`."""
-    sizes = points.real().sum(1)
+    """Check that outputs which a caller hands back can belong to `points`, whose lengths are in range."""
+    clouds, size = out.winner.shape
+    sizes = out.counts.new_full((clouds,), size) if points.lengths is None else points.lengths
     if not torch.equal(out.counts.sum(1), sizes):
         raise ValueError("out.counts does not add up to the clouds' lengths; out must come from the same x and lengths")
     integers("out.winner", out.winner, 0, out.counts.shape[1] - 1, points)
     magnitudes("out.value", out.value, points)
-    stray = ((out.nearest < 0) | (out.nearest >= sizes[:, None])) & (sizes[:, None] > 0)
-    if stray.any():
+    last = sizes.unsqueeze(1) - 1
+    closest = torch.minimum(out.nearest.relu(), last)
+    if not torch.equal(closest, out.nearest) and (stray := (closest != out.nearest) & (last >= 0)).any():
         place = stray.nonzero()[0].tolist()
         raise ValueError(f"out.nearest{place} is {out.nearest[tuple(place)].item()}, which is no point of that cloud")
 
