@@ -14,10 +14,10 @@ namespace {
 
 // An empty name takes the fastest instruction set.
 double steps(const std::string& name, std::vector<int64_t> widths, bool wide, uintptr_t parameters, uintptr_t mean,
-             uintptr_t square, uintptr_t features, uintptr_t labels, int64_t rows, int64_t batch_size,
+             uintptr_t square, uintptr_t features, uintptr_t targets, int64_t rows, int64_t batch_size,
              int64_t steps_before, double lr, int threads) {
   const ClassifierSteps job{
-      widths, wide,       (void*)parameters, (void*)mean, (void*)square, (void*)features, (int64_t*)labels,
+      widths, wide,       (void*)parameters, (void*)mean, (void*)square, (void*)features, (void*)targets,
       rows,   batch_size, steps_before,      lr,          threads};
 #define NEAW_PICK(isa, supported) \
   if ((name.empty() || name == #isa) && (supported)) return isa::classifier_steps(job);

@@ -83,7 +83,7 @@ void activate(Layer<T>& layer, Work<T>& work, Work<T>& above, int64_t samples) {
 
 // Sets the error of the mean cross-entropy, and returns its sum. A short batch's spare samples get no error.
 template <class T>
-double cross_entropy(Layer<T>& layer, Work<T>& work, const int64_t* labels, int64_t samples) {
+double cross_entropy(Layer<T>& layer, Work<T>& work, const T* targets, int64_t samples) {
   double loss = 0;
   for (int64_t sample = 0; sample < round_up(samples, kStrip<T>); ++sample) {
     const auto logit = [&](int64_t unit) { return *layer.product.at(unit, sample) + layer.bias.value[unit]; };
@@ -95,10 +95,12 @@ double cross_entropy(Layer<T>& layer, Work<T>& work, const int64_t* labels, int6
     T top = -kInfinity<T>, total = 0;
     for (int64_t unit = 0; unit < layer.units; ++unit) top = max(top, logit(unit));
     for (int64_t unit = 0; unit < layer.units; ++unit) total += error(unit) = std::exp(logit(unit) - top);
+    loss += std::log(total);
     for (int64_t unit = 0; unit < layer.units; ++unit) {
-      error(unit) = (error(unit) / total - (unit == labels[sample])) / T(samples);
+      const T target = targets[sample * layer.units + unit];
+      error(unit) = (error(unit) / total - target) / T(samples);
+      loss += target * (top - logit(unit));
     }
-    loss += std::log(total) + (top - logit(labels[sample]));
   }
   return loss;
 }
@@ -151,15 +153,15 @@ void deactivate(Team team, Layer<T>& layer, Work<T>& work, Work<T>& above, int64
 }
 
 template <class T>
-double step(Team team, std::vector<Layer<T>>& layers, std::vector<Work<T>>& works, const int64_t* labels,
-            int64_t samples, Adam<T> adam) {
+double step(Team team, std::vector<Layer<T>>& layers, std::vector<Work<T>>& works, const T* targets, int64_t samples,
+            Adam<T> adam) {
   const int64_t last = layers.size() - 1;
   for (int64_t l = 0; l <= last; ++l) {
     layers[l].linear.forward(team, works[l].input, layers[l].product, samples);
     team.barrier();
     if (l < last) activate(layers[l], works[l], works[l + 1], samples);
   }
-  const double loss = cross_entropy(layers[last], works[last], labels, samples);
+  const double loss = cross_entropy(layers[last], works[last], targets, samples);
   for (int64_t l = last; l >= 0; --l) {
     Layer<T>& layer = layers[l];
     Work<T>& work = works[l];
@@ -198,7 +200,8 @@ double steps(const ClassifierSteps& job) {
     for (int64_t row = 0, number = job.steps_before + 1; row < job.rows; row += batch, ++number) {
       const int64_t samples = std::min(batch, job.rows - row), width = job.widths[0];
       take_batch(static_cast<const T*>(job.features) + row * width, width, samples, works[team.rank][0]);
-      loss += step(team, layers, works[team.rank], job.labels + row, samples, Adam<T>(job.lr, number));
+      const T* targets = static_cast<const T*>(job.targets) + row * job.widths[depth];
+      loss += step(team, layers, works[team.rank], targets, samples, Adam<T>(job.lr, number));
     }
     for (Layer<T>& layer : layers) layer.linear.copy_out(team);
     if (team.rank == 0) total = loss;

@@ -14,7 +14,7 @@ struct ClassifierSteps {
   // Each in the order of Classifier.parameters(): a layer's weight and bias, then a hidden one's gain and shift.
   void *parameters, *mean, *square;
   const void* features;  // [rows, widths[0]], taken batch by batch
-  const int64_t* labels;
+  const void* targets;   // [rows, classes]: each row sums to 1
   int64_t rows, batch_size, steps_before;
   double lr;
   int threads;

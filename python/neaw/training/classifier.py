@@ -71,7 +71,8 @@ class ClassifierTrainer(Trainer):
             for block in order.split(batch_size * BATCHES_PER_BLOCK):
                 features, labels = self._features.index_select(0, block), self._labels[block]
                 drop_out(features, self._settings.classifier_dropout, generator)
-                total_loss += steps(self._adam, features, labels, batch_size, lr, step)
+                targets = functional.one_hot(labels, self.classifier.classes).to(features.dtype)
+                total_loss += steps(self._adam, features, targets, batch_size, lr, step)
                 step += BATCHES_PER_BLOCK
         if not math.isfinite(total_loss):
             raise ValueError(f"the classifier diverged in epoch {self.epoch + 1}; lower its rate")
@@ -87,16 +88,15 @@ class ClassifierTrainer(Trainer):
 
 
 def torch_steps(
-    adam: FlatAdam, features: Tensor, labels: Tensor, batch_size: int, lr: float, steps_before: int
+    adam: FlatAdam, features: Tensor, targets: Tensor, batch_size: int, lr: float, steps_before: int
 ) -> float:
     """`cpu_steps` for any device."""
     backprop, logits = Backprop(adam.parameters, adam.grads), []
-    one_hot = functional.one_hot(labels, len(adam.parameters[-1])).to(features.dtype)
-    batches = zip(features.split(batch_size), one_hot.split(batch_size), strict=True)
+    batches = zip(features.split(batch_size), targets.split(batch_size), strict=True)
     for step, (x, target) in enumerate(batches, steps_before + 1):
         logits.append(backprop(x, target))
         adam.step(lr, step)
-    return float(functional.cross_entropy(torch.cat(logits), labels, reduction="sum"))
+    return float(functional.cross_entropy(torch.cat(logits), targets, reduction="sum"))
 
 
 def drop_out(features: Tensor, share: float, generator: torch.Generator) -> None:

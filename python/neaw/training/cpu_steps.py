@@ -19,7 +19,7 @@ def runs_natively(parameters: Tensor, batch_size: int = 1) -> bool:
 def cpu_steps(
     adam: FlatAdam,
     features: Tensor,
-    labels: Tensor,
+    targets: Tensor,
     batch_size: int,
     lr: float,
     steps_before: int,
@@ -27,16 +27,15 @@ def cpu_steps(
 ) -> float:
     """`Backprop` and `adam.step` on each batch in turn. Returns the sum of the rows' losses.
 
-    The caller has checked the labels' range. The default instruction set is the fastest.
+    Each row of `targets [M, classes]` sums to 1. The default instruction set is the fastest.
     """
     widths = _widths(adam.parameters)
-    features, labels = features.to(adam.flat).contiguous(), labels.to("cpu", torch.int64).contiguous()
-    if features.shape != (len(labels), widths[0]) or not runs_natively(adam.flat):
-        raise ValueError(
-            f"cannot train a CPU classifier of widths {widths} on features of shape {list(features.shape)}"
-        )
-    addresses = map(native.address, (adam.flat, adam.mean, adam.square, features, labels))
-    sizes = (len(labels), batch_size, steps_before)
+    features, targets = (tensor.to(adam.flat).contiguous() for tensor in (features, targets))
+    rows = len(features)
+    if (features.shape, targets.shape) != ((rows, widths[0]), (rows, widths[-1])) or not runs_natively(adam.flat):
+        raise ValueError(f"cannot train a CPU classifier of widths {widths} on {features.shape} and {targets.shape}")
+    addresses = map(native.address, (adam.flat, adam.mean, adam.square, features, targets))
+    sizes = (rows, batch_size, steps_before)
     wide = adam.flat.dtype is torch.float64
     module = native.load("_neaw_classifier")
     loss = module.steps(instruction_set, widths, wide, *addresses, *sizes, lr, torch.get_num_threads())
