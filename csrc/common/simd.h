@@ -62,10 +62,19 @@ NEAW_INLINE void store(T* to, Vec<T> v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+// A bit for each byte of the first n entries, of less than a vector.
+template <class T>
+NEAW_INLINE uint64_t first_bytes(int64_t n) {
+  return n > 0 ? (uint64_t{1} << n * sizeof(T)) - 1 : 0;
+}
+
 // The first n entries (all lanes, if n is more), then zeros.
 template <class T>
 NEAW_INLINE Vec<T> load_some(const T* from, int64_t n) {
   if (__builtin_expect(n >= kLanes<T>, 1)) return load(from);
+#if defined(__AVX512BW__) && NEAW_VECTOR_BYTES == 64
+  return bit_cast<Vec<T>>(_mm512_maskz_loadu_epi8(first_bytes<T>(n), from));
+#else
   Vec<T> v{};
   NEAW_UNROLL
   for (int lane = 0; lane < kLanes<T> - 1; ++lane) {
@@ -73,16 +82,21 @@ NEAW_INLINE Vec<T> load_some(const T* from, int64_t n) {
     v[lane] = from[lane];
   }
   return v;
+#endif
 }
 
 template <class T>
 NEAW_INLINE void store_some(T* to, Vec<T> v, int64_t n) {
   if (__builtin_expect(n >= kLanes<T>, 1)) return store(to, v);
+#if defined(__AVX512BW__) && NEAW_VECTOR_BYTES == 64
+  _mm512_mask_storeu_epi8(to, first_bytes<T>(n), bit_cast<__m512i>(v));
+#else
   NEAW_UNROLL
   for (int lane = 0; lane < kLanes<T> - 1; ++lane) {
     if (lane >= n) break;
     to[lane] = v[lane];
   }
+#endif
 }
 
 template <class T>
@@ -133,7 +147,13 @@ NEAW_INLINE V max(V a, V b) {
 #elif defined(__x86_64__) && NEAW_VECTOR_BYTES == 16
 #define NEAW_X86(name) _mm_##name
 #endif
-#ifdef NEAW_X86
+#if defined(__AVX512F__) && NEAW_VECTOR_BYTES == 64
+// With a full mask, because GCC 12 warns about the undefined vector in the plain forms.
+NEAW_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return _mm512_maskz_min_ps(-1, a, b); }
+NEAW_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return _mm512_maskz_max_ps(-1, a, b); }
+NEAW_INLINE Vec<double> min(Vec<double> a, Vec<double> b) { return _mm512_maskz_min_pd(-1, a, b); }
+NEAW_INLINE Vec<double> max(Vec<double> a, Vec<double> b) { return _mm512_maskz_max_pd(-1, a, b); }
+#elif defined(NEAW_X86)
 NEAW_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return NEAW_X86(min_ps)(a, b); }
 NEAW_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return NEAW_X86(max_ps)(a, b); }
 NEAW_INLINE Vec<double> min(Vec<double> a, Vec<double> b) { return NEAW_X86(min_pd)(a, b); }
@@ -216,6 +236,16 @@ NEAW_INLINE uint32_t lane_bits(V mask) {
 #else
   return sum(mask & (1 << lane_numbers<Element<V>>()));
 #endif
+}
+
+// The lane_bits of a < b. With AVX-512, GCC would widen the comparison's bits to a vector first.
+template <class V>
+NEAW_INLINE uint32_t lanes_below(V a, V b) {
+#if defined(__AVX512F__) && NEAW_VECTOR_BYTES == 64
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+#endif
+  return lane_bits(a < b);
 }
 
 // Interleaves the low or high halves of two vectors, within each 16 bytes.

@@ -52,7 +52,7 @@ struct alignas(64) Head {
   NEAW_INLINE int piece(T s) const {
     uint32_t passed = 0;
     NEAW_UNROLL
-    for (int i = 0; i < kHead; i += kLanes<T>) passed |= lane_bits(load(limits + i) < s) << i;
+    for (int i = 0; i < kHead; i += kLanes<T>) passed |= lanes_below(load(limits + i), splat(s)) << i;
     return __builtin_ctz(~passed);
   }
 };

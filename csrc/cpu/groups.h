@@ -67,7 +67,7 @@ class Groups {
       if (with_points) found.point[k] = points[place];
     }
     for (int first = 0; first < neurons; first += L) {
-      uint32_t unsure = lane_bits(~(load(found.gain + first) > load(next + first)));
+      uint32_t unsure = lanes_below(load(next + first), load(found.gain + first)) ^ ((1 << L) - 1);
       for (; __builtin_expect(unsure, 0); unsure &= unsure - 1) {
         if (const int k = first + __builtin_ctz(unsure); k < neurons) search_all(block + k, k, groups[best[k]], found);
       }

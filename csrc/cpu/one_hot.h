@@ -17,16 +17,20 @@ namespace neaw::NEAW_ISA {
 template <class T>
 class OneHotSearch final : public Search<T> {
   static constexpr int L = kLanes<T>;
-  static constexpr int kUsualRecords = 12, kHandedTables = 1024;
+  static constexpr int kUsualRecords = 12, kHandedTables = 1024, kStrip = 64;
 
   // The records of some rows. Nearly all of the room that the worst case needs is never touched.
   struct Records {
     int32_t* count;  // [tables]
     Line<T>* lines;  // [record, tables]
   };
+  struct Beaten {
+    uint64_t columns;  // a bit for each of a strip
+    int32_t neuron;
+  };
   struct alignas(64) Scratch {
     Order<double> order;
-    T* highest;
+    Beaten* beaten;
     Line<T>* merged[2];
     Piece<T>* pieces;
   };
@@ -49,7 +53,7 @@ class OneHotSearch final : public Search<T> {
     }
     for (int thread = 0; thread < threads; ++thread) {
       scratch_.push_back({Order<double>(min<int64_t>(kChunk, w_.neurons), arena),
-                          arena.take<T>(round_up(w_.inputs, L)),
+                          arena.take<Beaten>(min<int64_t>(kChunk, w_.neurons)),
                           {arena.take<Line<T>>(w_.neurons), arena.take<Line<T>>(w_.neurons)},
                           arena.take<Piece<T>>(w_.neurons)});
     }
@@ -174,39 +178,53 @@ class OneHotSearch final : public Search<T> {
     }
   }
 
+  // Which row sets a record is a coin toss, so neither pass branches on it.
   __attribute__((noinline)) void find_records(const Scratch& scratch, int64_t set, int64_t first, int rows, int side,
                                               Records slice) const {
-    const int64_t inputs = w_.inputs, tables = tables_;
+    const int64_t tables = tables_;
     const T sign = side ? -1 : 1;
-    T* highest = scratch.highest;
-    int32_t* count = slice.count + side * inputs;
-    Line<T>* lines = slice.lines + side * inputs;
-    for (int place = 0; place < rows; ++place) {
-      const int32_t neuron = first + scratch.order.number(place);
-      const T* row = w_.row(set, neuron);
-      if (place == 0) {
-        for (int64_t j = 0; j < inputs; ++j) lines[j] = {highest[j] = sign * row[j], neuron}, count[j] = 1;
-        std::fill(highest + inputs, highest + round_up(inputs, L), kInfinity<T>);
-        continue;
-      }
-      for (int64_t start = 0; start < inputs; start += 64) {
-        const auto above = [&](Vec<T> w, int d) {
-          return uint64_t{lane_bits(w * sign > load(highest + start + d))} << d;
-        };
-        uint64_t beaten = 0;
-        if (start + 64 <= inputs) {
-          NEAW_UNROLL
-          for (int d = 0; d < 64; d += L) beaten |= above(load(row + start + d), d);
-        } else {
-          for (int d = 0; start + d < inputs; d += L)
-            beaten |= above(load_some(row + start + d, inputs - start - d), d);
-        }
-        for (; beaten; beaten &= beaten - 1) {
-          const int64_t j = start + __builtin_ctzll(beaten);
-          lines[count[j]++ * tables + j] = {highest[j] = sign * row[j], neuron};
-        }
+    const int32_t shortest = first + scratch.order.number(0);
+    for (int64_t start = 0; start < w_.inputs; start += kStrip) {
+      const int width = min<int64_t>(kStrip, w_.inputs - start);
+      int32_t* count = slice.count + side * w_.inputs + start;
+      Line<T>* lines = slice.lines + side * w_.inputs + start;
+      const T* strip = w_.row(set, 0) + start;
+      for (int j = 0; j < width; ++j) lines[j] = {sign * strip[shortest * w_.inputs + j], shortest}, count[j] = 1;
+      const Beaten* row = scratch.beaten;
+      const Beaten* end = width == kStrip ? list_beaten(scratch, strip, kStrip, sign, first, rows)
+                                          : list_beaten(scratch, strip, width, sign, first, rows);
+      for (uint64_t columns = row->columns; row < end;) {
+        const int j = __builtin_ctzll(columns);
+        lines[count[j]++ * tables + j] = {sign * strip[row->neuron * w_.inputs + j], row->neuron};
+        columns &= columns - 1;
+        const int64_t done = mask_if(!columns);
+        columns |= row[1].columns & done, row -= done;
       }
     }
+  }
+
+  // Lists the rows, after the first, that set a record in a strip of columns. Returns the list's end.
+  NEAW_INLINE Beaten* list_beaten(const Scratch& scratch, const T* strip, int width, T sign, int32_t first,
+                                  int rows) const {
+    const int64_t inputs = w_.inputs;
+    const auto read = [&](int32_t neuron, int d) { return sign * load_some(strip + neuron * inputs + d, width - d); };
+    Vec<T> highest[kStrip / L] = {};
+    for (int d = 0; d < width; d += L) highest[d / L] = read(first + scratch.order.number(0), d);
+    Beaten* next = scratch.beaten;
+    for (int place = 1; place < rows; ++place) {
+      const int32_t neuron = first + scratch.order.number(place);
+      uint64_t columns = 0;
+      NEAW_UNROLL
+      for (int d = 0; d < width; d += L) {
+        const Vec<T> w = read(neuron, d);
+        columns |= uint64_t{lanes_below(highest[d / L], w)} << d;
+        highest[d / L] = max(w, highest[d / L]);
+      }
+      *next = {columns, neuron};
+      next += columns != 0;
+    }
+    *next = {};
+    return next;
   }
 
   // The records of two sets of rows together, which are the same however the rows were sliced.
