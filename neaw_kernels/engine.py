@@ -156,13 +156,15 @@ def _changes(
 
 def _fusable(update: Update, dtype: torch.dtype) -> bool:
     """Whether kernels can write the caller's tensors as they lie."""
-    return all(tensor.dtype is dtype and tensor.is_contiguous() for tensor in update.tensors())
+    for tensor in update.tensors():  # noqa: SIM110  (a generator would double the cost)
+        if tensor.dtype is not dtype or not tensor.is_contiguous():
+            return False
+    return True
 
 
 def _apart(points: Points, update: Update) -> Points:
     """Prototypes are often taken from the data without a copy; the step must not see its own writes."""
-    memory = points.x.untyped_storage()
-    if any(weight.untyped_storage() is memory for weight in update.weights):
+    if points.x.untyped_storage() in map(Tensor.untyped_storage, update.weights):
         return points._replace(x=points.x.clone())
     return points
 

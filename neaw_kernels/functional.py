@@ -13,6 +13,7 @@ from neaw_kernels.structures import OneHot, WTAOutput, swap_order
 
 Lengths = Tensor | Sequence[int] | None
 Rate = float | Tensor | Sequence[float | Tensor]
+_CPU = torch.device("cpu")
 
 
 def _input(x: Tensor | OneHot, lengths: Lengths) -> tuple[Tensor, Tensor | None, Tensor | None]:
@@ -25,13 +26,14 @@ def _input(x: Tensor | OneHot, lengths: Lengths) -> tuple[Tensor, Tensor | None,
 
 
 def _rate(lr: Rate) -> Tensor:
-    if isinstance(lr, Tensor):
-        return lr
-    if not isinstance(lr, float) and isinstance(lr, Sequence):  # the first test is the quick one
-        return torch.stack([_rate(rate) for rate in lr])
+    if not isinstance(lr, float):  # the quick test first
+        if isinstance(lr, Tensor):
+            return lr
+        if isinstance(lr, Sequence):
+            return torch.stack([_rate(rate) for rate in lr])
     if torch.compiler.is_compiling():  # only a product spares it a recompilation for each new rate
         return torch.ones((), dtype=torch.float64, device="cpu") * lr
-    return torch.scalar_tensor(lr, dtype=torch.float64, device="cpu")
+    return torch.scalar_tensor(lr, dtype=torch.float64, device=_CPU)
 
 
 def _written(tensors: Sequence[Tensor] | None) -> list[Tensor] | None:

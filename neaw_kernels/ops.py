@@ -103,7 +103,8 @@ def stack_encode(
     check_finite: bool = True,
 ) -> Tensor:
     points = arguments.points(x, index, lengths, weights)
-    return _as_called(points, engine.encode(choose(backend, x.device), points, weights, check_finite))[0]
+    features = engine.encode(choose(backend, x.device), points, weights, check_finite)
+    return features if points.batched else features.squeeze_(0)
 
 
 @op(
@@ -127,7 +128,7 @@ def stack_step(
     points, update = arguments.points(x, index, lengths, weights), arguments.update(weights, residuals, lr)
     features = engine.stack_step(choose(backend, x.device), points, update, arguments.rule(rule, a, b), check_finite)
     increment_version(update.tensors())
-    return _as_called(points, features)[0]
+    return features if points.batched else features.squeeze_(0)
 
 
 @op(

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 
 # Library.impl costs a few microseconds a call; torch.library.custom_op costs up to four times that.
 LIBRARY = torch.library.Library("neaw", "FRAGMENT")
@@ -35,15 +37,18 @@ def op(schema: str, fake: Callable[..., Any], autograd: Callable[..., Any] | Non
     return register
 
 
+def _has_tangent(argument: object) -> bool:
+    return isinstance(argument, Tensor) and forward_ad.unpack_dual(argument).tangent is not None
+
+
 def _autograd_kernel(name: str, autograd: Callable[..., Any]) -> Callable[..., Any]:
     # torch.library.register_autograd would do, but under it forward mode silently gives zeros.
     overload = getattr(torch.ops.neaw, name).default
 
     def kernel(*args: Any) -> Any:
-        tensors = [t for arg in args for t in (arg if isinstance(arg, list) else (arg,)) if isinstance(t, Tensor)]
-        if any(torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, tree_leaves(args))):
             raise NotImplementedError(f"neaw::{name} has no forward-mode derivative; use backward")
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
             return autograd(*args)
         with torch._C._AutoDispatchBelowAutograd():
             return overload(*args)

@@ -73,22 +73,16 @@ class Update(NamedTuple):
     residuals: Sequence[Tensor] | None
     lr: Tensor  # 0-dim or one a layer, on the CPU or the weights' device
 
-    def tensors(self) -> list[Tensor]:
-        return [*self.weights, *(self.residuals or ())]
+    def tensors(self) -> Sequence[Tensor]:
+        return [*self.weights, *self.residuals] if self.residuals else self.weights
 
 
 def empty_output(x: Tensor, neurons: int, dtype: torch.dtype) -> WTAOutput:
     """Uninitialised outputs for batched `x`."""
     clouds, points, *_ = x.shape
-    by_point, by_neuron, device = (clouds, points), (clouds, neurons), x.device
-    return WTAOutput(
-        torch.empty(by_point, dtype=torch.int64, device=device),
-        torch.empty(by_point, dtype=dtype, device=device),
-        torch.empty(by_point, dtype=dtype, device=device),
-        torch.empty(by_neuron, dtype=torch.int64, device=device),
-        torch.empty(by_neuron, dtype=torch.int64, device=device),
-        torch.empty(by_neuron, dtype=dtype, device=device),
-    )
+    winner, counts = x.new_empty(clouds, points, dtype=torch.int64), x.new_empty(clouds, neurons, dtype=torch.int64)
+    value, nearest_dist = x.new_empty(clouds, points, dtype=dtype), x.new_empty(clouds, neurons, dtype=dtype)
+    return WTAOutput(winner, value, torch.empty_like(value), counts, torch.empty_like(counts), nearest_dist)
 
 
 def compute_dtype(*inputs: Tensor | None) -> torch.dtype:

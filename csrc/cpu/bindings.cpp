@@ -34,20 +34,36 @@ std::vector<Isa> runnable_isas() {
 }
 
 using Address = std::uintptr_t;
-// The members of Layer, in order.
-using LayerFields = std::tuple<int64_t, int64_t, Address, Address, double, Address, Address, Address, Address, Address,
-                               Address, Address, Address>;
 
 template <class T = void>
 T* at(Address address) {
   return reinterpret_cast<T*>(address);
 }
 
-bool run(size_t isa, int task, bool is_double, bool check, bool per_cloud, int threads,
+// From the members of Layer, in order. The addresses that are left off the end are null.
+Layer layer_of(const py::tuple& fields) {
+  const auto whole = [&](size_t i) { return i < fields.size() ? fields[i].cast<int64_t>() : 0; };
+  return {whole(0),
+          whole(1),
+          at(whole(2)),
+          at(whole(3)),
+          fields[4].cast<double>(),
+          at(whole(5)),
+          at(whole(6)),
+          at<int64_t>(whole(7)),
+          at(whole(8)),
+          at(whole(9)),
+          at<int64_t>(whole(10)),
+          at<int64_t>(whole(11)),
+          at(whole(12))};
+}
+
+bool run(std::tuple<size_t, int, bool, bool, bool, int> options,
          std::tuple<int64_t, int64_t, Address, bool, Address, Address> input,
-         std::tuple<Address, int64_t, int64_t> schedule, const std::vector<LayerFields>& layers, Address features,
+         std::tuple<Address, int64_t, int64_t> schedule, const py::list& layers, Address features,
          std::tuple<int, int, double, double> rule) {
   static const std::vector<Isa> isas = runnable_isas();
+  const auto [isa, task, is_double, check, per_cloud, threads] = options;
   const auto [clouds, points, x, one_hot, index, lengths] = input;
   const auto [order, order_size, batch_size] = schedule;
   const auto [alpha, gamma, a, b] = rule;
@@ -68,11 +84,8 @@ bool run(size_t isa, int task, bool is_double, bool check, bool per_cloud, int t
           {},
           at(features),
           Rule{Coefficient(alpha), Coefficient(gamma), a, b}};
-  for (const auto& [neurons, inputs, weight, residual, lr, gate, change, winner, value, winner_dist, counts, nearest,
-                    nearest_dist] : layers) {
-    job.layers.push_back({neurons, inputs, at(weight), at(residual), lr, at(gate), at(change), at<int64_t>(winner),
-                          at(value), at(winner_dist), at<int64_t>(counts), at<int64_t>(nearest), at(nearest_dist)});
-  }
+  job.layers.reserve(layers.size());
+  for (py::handle fields : layers) job.layers.push_back(layer_of(fields.cast<py::tuple>()));
   py::gil_scoped_release release;
   return isas.at(isa).run(job);
 }

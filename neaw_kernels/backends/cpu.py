@@ -35,17 +35,16 @@ def _layer(
     change: Tensor | None = None,
     out: Sequence[Tensor | None] = (),
 ) -> LayerFields:
-    """The members of `Layer` in csrc/cpu/job.h."""
-    outputs, shape = map(address, out) if out else (0, 0, 0, 0, 0, 0), weight.shape
-    return (shape[-2], shape[-1], address(weight), address(residual), lr, address(gate), address(change), *outputs)
+    """The members of `Layer` in csrc/cpu/job.h. The outputs that are left off the end are null."""
+    shape = weight.shape
+    fields = (shape[-2], shape[-1], weight.data_ptr(), address(residual), lr)
+    return (*fields, *map(address, (gate, change, *out))) if out or change is not None else fields
 
 
-def _learning(update: Update) -> list[tuple[Tensor, Tensor | None, float]]:
-    """Each layer's weight, residual and rate."""
-    layers = len(update.weights)
-    rates = update.lr.tolist() if update.lr.ndim else [update.lr.item()] * layers
-    residuals: Sequence[Tensor | None] = update.residuals or [None] * layers
-    return list(zip(update.weights, residuals, rates, strict=True))
+def _learning(update: Update) -> tuple[Sequence[Tensor], Sequence[Tensor | None], Sequence[float]]:
+    """The layers' weights, residuals and rates."""
+    weights, residuals, lr = update
+    return weights, residuals or [None] * len(weights), lr.tolist() if lr.ndim else [lr.item()] * len(weights)
 
 
 def instruction_sets() -> list[str]:
@@ -79,9 +78,9 @@ class CpuBackend(Backend):
     ) -> bool:
         x, index, lengths, _ = points
         shape = x.shape
-        data = (shape[0], shape[1], address(x), index is not None, address(index), address(lengths))
-        options = (x.dtype is torch.float64, check, per_cloud, torch.get_num_threads())
-        return self._native(self._isa, task, *options, data, schedule, layers, address(features), rule or (0, 0, 0, 0))
+        data = (shape[0], shape[1], x.data_ptr(), index is not None, address(index), address(lengths))
+        options = (self._isa, task, x.dtype is torch.float64, check, per_cloud, torch.get_num_threads())
+        return self._native(options, data, schedule, layers, address(features), rule or (0, 0, 0, 0))
 
     def assign(self, points: Points, weight: Tensor) -> WTAOutput:
         out = self.fused_assign(points, weight, check=False)
@@ -89,7 +88,7 @@ class CpuBackend(Backend):
         return out
 
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
-        change = weight.new_empty(weight.shape)
+        change = torch.empty_like(weight)
         self._run(Task.DELTA, points, [_layer(weight, gate=gate, change=change, out=out)], False, rule)
         return change
 
@@ -102,42 +101,43 @@ class CpuBackend(Backend):
         self, points: Points, update: Update, rule: Rule, gate: Tensor | None, check: bool
     ) -> WTAOutput | None:
         out = empty_output(points.x, update.weights[0].shape[0], points.x.dtype)
-        layers = [_layer(*_learning(update)[0], gate=gate, out=out)]
+        (weight,), (residual,), (rate,) = _learning(update)
+        layers = [_layer(weight, residual, rate, gate, out=out)]
         return out if self._run(Task.STEP, points, layers, check, rule) else None
 
     def fused_encode(self, points: Points, weights: Sequence[Tensor], check: bool) -> Tensor | None:
-        features = points.x.new_empty((points.x.shape[0], weights[-1].shape[0]))
-        layers = [_layer(weight) for weight in weights]
+        features = points.x.new_empty(points.x.shape[0], weights[-1].shape[0])
+        layers = list(map(_layer, weights))
         return features if self._run(Task.FORWARD, points, layers, check, features=features) else None
 
     def fused_stack_delta(
         self, points: Points, weights: Sequence[Tensor], rule: Rule, check: bool
     ) -> tuple[list[Tensor], list[Tensor]] | None:
-        changes = [weight.new_empty(weight.shape) for weight in weights]
-        counts = [weight.new_empty((points.x.shape[0], weight.shape[0]), dtype=torch.int64) for weight in weights]
+        changes = [torch.empty_like(weight) for weight in weights]
+        counts = [weight.new_empty(points.x.shape[0], weight.shape[0], dtype=torch.int64) for weight in weights]
         layers = [
-            _layer(weight, change=change, out=(None, None, None, wins, None, None))
+            _layer(weight, change=change, out=(None, None, None, wins))
             for weight, change, wins in zip(weights, changes, counts, strict=True)
         ]
         return (changes, counts) if self._run(Task.STACK_DELTA, points, layers, check, rule) else None
 
     def fused_stack_step(self, points: Points, update: Update, rule: Rule, check: bool) -> Tensor | None:
-        features = points.x.new_empty((points.x.shape[0], update.weights[-1].shape[0]))
-        layers = [_layer(*layer) for layer in _learning(update)]
+        layers = list(map(_layer, *_learning(update)))
+        features = points.x.new_empty(points.x.shape[0], update.weights[-1].shape[0])
         return features if self._run(Task.STEP, points, layers, check, rule, features) else None
 
     def fused_steps(
         self, data: Points, order: Tensor, batch_size: int, update: Update, rule: Rule, check: bool
     ) -> bool:
-        layers = [_layer(*layer) for layer in _learning(update)]
+        layers = list(map(_layer, *_learning(update)))
         return self._run(Task.STEP, data, layers, check, rule, schedule=(address(order), len(order), batch_size))
 
     def fused_apply(self, update: Update, changes: Sequence[Tensor], clouds: Tensor, check: bool) -> bool:
-        count, learning = clouds.item(), _learning(update)
-        if check and not all(abs(number) <= LIMIT for number in (count, *(rate for _, _, rate in learning))):
+        count, (weights, residuals, rates) = clouds.item(), _learning(update)
+        if check and not all(abs(number) <= LIMIT for number in (count, *rates)):
             return False
         layers = [
             _layer(weight.view(1, -1), residual, rate / max(count, 1), change=change)
-            for (weight, residual, rate), change in zip(learning, changes, strict=True)
+            for weight, residual, rate, change in zip(weights, residuals, rates, changes, strict=True)
         ]
         return self._run(Task.APPLY, Points(changes[0].new_empty((0, 0)), None, None), layers, check)

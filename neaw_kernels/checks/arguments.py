@@ -1,14 +1,14 @@
 """Checks of shapes, dtypes and devices, which turn a caller's arguments into what backends take."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from neaw_kernels.checks.values import LIMIT, weight_name
-from neaw_kernels.native import address
 from neaw_kernels.rules import RULES, Rule, resolve_rule
-from neaw_kernels.structures import Points, Update, WTAOutput
+from neaw_kernels.structures import Points, Update, WTAOutput, compute_dtype
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -36,20 +36,19 @@ def points(
     x: Tensor, index: Tensor | None, lengths: Tensor | None, weights: Sequence[Tensor], per_cloud: bool = False
 ) -> Points:
     """Check an input against the stack of weights that it feeds; `per_cloud` allows a weight `[B, K, D]`."""
-    device = x.device
+    device, shape = x.device, x.shape
     require("x", x, FLOATS, device)
     full = 3 if index is None else 2
-    if x.ndim not in (full, full - 1):
+    batched = len(shape) == full
+    if not batched and len(shape) != full - 1:
         expected = "[B, N, D] or [N, D]" if index is None else "one-hot values [B, N] or [N]"
         raise ValueError(f"x has shape {list(x.shape)}; expected {expected}")
-    batched = x.ndim == full
     if index is not None:
         require("index", index, INTEGERS, device)
         require_shape("index", index, x.shape)
         index = plain(index if batched else index[None], torch.int64)
     if not batched:
-        x = x[None]
-    shape = x.shape
+        x, shape = x[None], torch.Size((1, *shape))
     if shape[1] > MAX_SIZE:
         raise ValueError(f"x has {shape[1]} points a cloud; the limit is {MAX_SIZE}")
     if lengths is not None:
@@ -57,27 +56,29 @@ def points(
         lengths = plain(lengths if batched else lengths.reshape(-1), torch.int64)
         require_shape("lengths", lengths, shape[:1])
     _check_stack(weights, shape[2] if index is None else None, shape[0] if per_cloud else None, device)
-    double = torch.float64 in [tensor.dtype for tensor in (x, *weights)]
-    return Points(plain(x, torch.float64 if double else torch.float32), index, lengths, batched)
+    return Points(plain(x, compute_dtype(x, *weights)), index, lengths, batched)
 
 
 def _check_stack(weights: Sequence[Tensor], inputs: int | None, clouds: int | None, device: torch.device) -> None:
     if not weights:
         raise ValueError("weights is empty; a stack needs at least one layer")
     for layer, weight in enumerate(weights):
-        name, shape = weight_name(layer, weights), weight.shape
-        require(name, weight, FLOATS, device)
+        if weight.dtype not in FLOATS or weight.device != device:  # spares a small call the naming
+            require(weight_name(layer, weights), weight, FLOATS, device)
+        shape = weight.shape
         if len(shape) != 2 and not (len(shape) == 3 and clouds is not None and shape[0] == clouds):
-            expected = "[K, D]" if clouds is None else f"[K, D] or [{clouds}, K, D]"
-            raise ValueError(f"{name} has shape {list(shape)}; expected {expected}")
-        if not (0 < shape[-2] <= MAX_SIZE and 0 < shape[-1] <= MAX_SIZE):
-            raise ValueError(f"{name} has shape {list(shape)}; K and D must be from 1 to {MAX_SIZE}")
-        if inputs is not None and shape[-1] != inputs:
-            source = "x has" if layer == 0 else "the layer before it gives"
-            raise ValueError(f"{name} has shape {list(shape)}, so D = {shape[-1]}, but {source} D = {inputs}")
-        inputs = shape[-2]
+            fault = "; expected [K, D]" + ("" if clouds is None else f" or [{clouds}, K, D]")
+        elif not (0 < (neurons := shape[-2]) <= MAX_SIZE and 0 < (width := shape[-1]) <= MAX_SIZE):
+            fault = f"; K and D must be from 1 to {MAX_SIZE}"
+        elif inputs is not None and width != inputs:
+            fault = f", so D = {width}, but {'the layer before it gives' if layer else 'x has'} D = {inputs}"
+        else:
+            inputs = neurons
+            continue
+        raise ValueError(f"{weight_name(layer, weights)} has shape {list(shape)}{fault}")
 
 
+@lru_cache(maxsize=64)
 def rule(name: str, a: float, b: float) -> Rule:
     for label, number in (("a", a), ("b", b)):
         if not abs(number) <= LIMIT:
@@ -113,25 +114,30 @@ def _batched(name: str, tensor: Tensor, points: Points, size: int, dtype: torch.
 
 def update(weights: Sequence[Tensor], residuals: Sequence[Tensor] | None, lr: Tensor) -> Update:
     for layer, weight in enumerate(weights):
-        if weight.dtype not in FLOATS[:2]:
+        if weight.dtype is not torch.float32 and weight.dtype is not torch.float64:
             raise TypeError(
                 f"{weight_name(layer, weights)} has dtype {weight.dtype}, which would round a step away; "
                 "keep weights that learn in float32 or float64"
             )
-    device = weights[0].device
-    require("lr", lr, FLOATS, lr.device if lr.is_cpu else device)
-    if lr.ndim and lr.shape != (1,) and lr.shape != (len(weights),):
-        raise ValueError(f"lr has shape {list(lr.shape)}; expected one rate, or one for each of {len(weights)} layers")
+    if lr.dtype is not torch.float64 or not lr.is_cpu or lr.ndim:  # anything but what a plain number becomes
+        lr = _rates(lr, weights)
     if residuals is not None:
         like_weights("residual", residuals, weights, same_dtype=True)
-    result = Update(weights, residuals, lr.reshape(()) if lr.shape == (1,) else lr)
+    result = Update(weights, residuals, lr)
     written = result.tensors()
     for tensor in written:
         if not tensor.is_contiguous() and 0 in tensor.stride():
             raise ValueError("a weight or residual is an expanded view, which cannot be updated in place; clone it")
-    if len(set(map(address, written))) < len(written):
+    if len(set(map(Tensor.data_ptr, written))) < len(written):
         raise ValueError("two weights or residuals share their memory; each needs its own to be updated")
     return result
+
+
+def _rates(lr: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    require("lr", lr, FLOATS, lr.device if lr.is_cpu else weights[0].device)
+    if lr.shape not in ((), (1,), (len(weights),)):
+        raise ValueError(f"lr has shape {list(lr.shape)}; expected one rate, or one for each of {len(weights)} layers")
+    return lr.reshape(()) if lr.shape == (1,) else lr
 
 
 def like_weights(name: str, tensors: Sequence[Tensor], weights: Sequence[Tensor], same_dtype: bool = False) -> None:
