@@ -8,7 +8,7 @@ from torch import Tensor
 from neaw_kernels.backends.base import Backend
 from neaw_kernels.checks import values
 from neaw_kernels.checks.arguments import plain
-from neaw_kernels.rules import Rule, activity_gate
+from neaw_kernels.rules import Rule
 from neaw_kernels.structures import Points, Update, WTAOutput
 
 
@@ -83,13 +83,17 @@ def steps(
         raise
 
 
-@torch.no_grad()
 def apply(backend: Backend, update: Update, changes: Sequence[Tensor], clouds: Tensor, check: bool) -> None:
     """Add `lr * change / clouds` to every weight, or to none."""
     dtype = changes[0].dtype
     uniform = all(change.dtype is dtype and change.is_contiguous() for change in changes)
     if uniform and _fusable(update, dtype) and backend.fused_apply(update, changes, clouds, check):
         return
+    _apply_composed(update, changes, clouds, check)
+
+
+@torch.no_grad()
+def _apply_composed(update: Update, changes: Sequence[Tensor], clouds: Tensor, check: bool) -> None:
     if check:
         values.update(update)
         values.magnitudes("clouds", clouds)
@@ -139,7 +143,7 @@ def _change(
     backend: Backend, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None, check: bool
 ) -> Tensor:
     if gate is None:
-        gate = activity_gate(out.counts, rule.a, rule.b, points.x.dtype) if rule.gated else None
+        gate = backend.own_gate(out.counts, rule, points.x.dtype) if rule.gated else None
     elif check:
         # An empty cloud's gate is never used, and one computed from its counts is often 0 / 0.
         gate = torch.where(out.nearest >= 0, gate, 0)

@@ -1,6 +1,7 @@
 // Scratch memory that the calling thread keeps between calls: fresh pages would cost more than a small step.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -14,7 +15,12 @@ class Arena {
   ~Arena() {
     size_t total = 0;
     for (const Block& block : blocks_) total += block.bytes;
-    if (total > kKeptBytes) blocks_.clear();
+    while (total > kKeptBytes) {
+      Block& largest =
+          *std::max_element(blocks_.begin(), blocks_.end(), [](auto& a, auto& b) { return a.bytes < b.bytes; });
+      total -= largest.bytes;
+      largest = {};
+    }
   }
 
   // Uninitialised, and on cache lines of its own.
@@ -23,7 +29,7 @@ class Arena {
     if (used_ == blocks_.size()) blocks_.emplace_back();
     Block& block = blocks_[used_++];
     const size_t bytes = size_t(count) * sizeof(T) + kSlack;
-    if (block.bytes < bytes) {
+    if (block.bytes < bytes || !block.memory) {
       block = {};
       block.memory.reset(::operator new(bytes, kAlignment));
       block.bytes = bytes;

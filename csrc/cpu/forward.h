@@ -48,12 +48,15 @@ class Forward {
         wave_(clouds * chunks_) {
     int64_t widest = 0;
     for (const Layer& layer : job.layers) {
-      searches_.push_back(make_search(layer, threads, arena));
-      const size_t l = searches_.size() - 1;
+      const size_t l = searches_.size();
+      Weights<T> w{static_cast<const T*>(layer.weight), job.per_cloud ? job.clouds : 1, layer.neurons, layer.inputs};
+      const UsedColumns<T>* used = l == 0 && UsedColumns<T>::pays(job) ? &used_.emplace(job, w, arena) : nullptr;
+      if (used) w = used->copy();
+      searches_.push_back(make_search(layer, w, used, threads, arena));
       by_neuron_.emplace_back();
       if (one_hot(l) && (layer.nearest || terms[l])) {
         wave_ = min(wave_, max<int64_t>(kWavePoints / chunk_, 8 * threads));
-        by_neuron_[l].emplace(job, layer, *searches_[l], terms[l], wave_, chunk_, threads, arena);
+        by_neuron_[l].emplace(layer, w, used, *searches_[l], terms[l], wave_, chunk_, threads, arena);
       }
       const bool scored = chunks_ > 1 && layer.nearest && !one_hot(l);
       merged_.push_back({arena.take<int64_t>(clouds), scored ? arena.take<double>(clouds * layer.neurons) : nullptr});
@@ -112,12 +115,11 @@ class Forward {
     return max<int64_t>(1, min(size, job.points));
   }
 
-  std::unique_ptr<Search<T>> make_search(const Layer& layer, int threads, Arena& arena) const {
-    const Weights<T> w{static_cast<const T*>(layer.weight), job_.per_cloud ? job_.clouds : 1, layer.neurons,
-                       layer.inputs};
+  std::unique_ptr<Search<T>> make_search(const Layer& layer, Weights<T> w, const UsedColumns<T>* used, int threads,
+                                         Arena& arena) const {
     if (one_hot(searches_.size())) {
       const bool signed_values = searches_.empty(), distances = layer.winner_dist || layer.nearest_dist;
-      return std::make_unique<OneHotSearch<T>>(w, signed_values, distances, threads, arena);
+      return std::make_unique<OneHotSearch<T>>(w, used, signed_values, distances, threads, arena);
     }
     switch (layer.inputs) {
       case 1: return std::make_unique<NarrowSearch<T, 1>>(w, chunk_, threads, arena);
@@ -151,9 +153,10 @@ class Forward {
     const int size = clamp_index(batch.length(cloud) - first, room + 1);
     Cloud<T> input = input_of<T>(batch, 0, cloud).from(first, job_.layers[0].inputs);
     if (job_.check) scratch.extents[0].x = wider(scratch.extents[0].x, screen(input, size));
+    const int64_t at = cloud * job_.points + first;
+    if (used_) input.index = used_->index() + at;
     for (size_t l = 0; l < searches_.size(); ++l) {
       const Layer& layer = job_.layers[l];
-      const int64_t at = cloud * job_.points + first;
       const Chunk<T> chunk{size,
                            job_.per_cloud ? cloud : 0,
                            input.x,
@@ -188,10 +191,7 @@ class Forward {
     const Layer& layer = job_.layers[l];
     const int64_t neurons = layer.neurons, row = cloud * neurons;
     T* features = job_.features && l + 1 == searches_.size() ? static_cast<T*>(job_.features) + row : nullptr;
-    if (layer.counts) {
-      std::fill_n(scratch.counts, neurons, 0);
-      for (int i = 0, size = chunk.size; i < size; ++i) ++scratch.counts[chunk.winner[i]];
-    }
+    if (layer.counts) count_wins(chunk.winner, chunk.size, neurons, scratch.counts);
     if (features) {
       std::fill_n(scratch.features, neurons, 0);
       for (int i = 0; i < chunk.size; ++i) {
@@ -210,6 +210,19 @@ class Forward {
     if (!terms_[l] || !chunk.size) return;
     weigh_terms(batch, layer, cloud, terms_[l]);
     if (chunk.nearest) locate_terms(batch, l, cloud, terms_[l]);
+  }
+
+  static void count_wins(const int64_t* winner, int size, int64_t neurons, int32_t* __restrict counts) {
+    if (neurons > kLanes<int64_t>) {
+      std::fill_n(counts, neurons, 0);
+      for (int i = 0; i < size; ++i) ++counts[winner[i]];
+      return;
+    }
+    for (int k = 0; k < neurons; ++k) {  // so few counters would each wait for their own last increment
+      int32_t wins = 0;
+      for (int i = 0; i < size; ++i) wins += int32_t(winner[i]) == k;
+      counts[k] = wins;
+    }
   }
 
   // Of the dense first layer, like `measure_nearest`; one-hot layers find their own.
@@ -253,6 +266,7 @@ class Forward {
   const int chunk_;
   const int64_t chunks_;  // a cloud
   int64_t wave_;
+  std::optional<UsedColumns<T>> used_;
   std::vector<std::unique_ptr<Search<T>>> searches_;
   std::vector<std::optional<OneHotNearest<T>>> by_neuron_;
   std::vector<Merged> merged_;

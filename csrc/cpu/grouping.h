@@ -39,7 +39,7 @@ class Grouping {
     scatter(chunk.x, chunk.size, to.values, to.points);
     for (int g = 0; g < to.count; ++g) {
       columns_[used_[g]] = kUnused;
-      if (to.groups[g].last - to.groups[g].first >= Groups<T>::kScanned) sort(chunk.x, to.groups[g], to);
+      if (to.groups[g].last - to.groups[g].first >= to.scanned) sort(chunk.x, to.groups[g], to);
     }
   }
 

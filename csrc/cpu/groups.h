@@ -31,13 +31,16 @@ class Groups {
   static constexpr int L = kLanes<T>, kVectors = 2;
 
  public:
-  static constexpr int kScanned = 256;  // a group with more points is sorted, and searched by halving
   static constexpr int kOverread = 4 * L;
+
+  // Sorting a group pays only if it is long, and many neurons may search it.
+  static int longest_scan(int64_t neurons) { return neurons > 128 ? 256 : kChunk; }
 
   // Each array has room for one entry a point, and `values` for kOverread more.
   T* values;
   int16_t* points;
   Group<T>* groups;
+  int scanned;  // a group with more points is sorted, and searched by halving
   int count = 0;
   bool any_negative = false;
 
@@ -111,7 +114,7 @@ class Groups {
   // The place of the value closest to `target`, which is in the group's range.
   NEAW_INLINE int closest(const Group<T>& group, T target) const {
     const int last = group.last;
-    if (__builtin_expect(last - group.first >= kScanned, 0)) {
+    if (__builtin_expect(last - group.first >= scanned, 0)) {
       if (target == group.low || target == group.high) return target == group.low ? group.first : last;
       const int below = last_at_most(values, group.first, last, target), above = min(below + 1, last);
       const T down = target - values[below], up = values[above] - target;

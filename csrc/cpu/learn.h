@@ -19,26 +19,28 @@ class Learner {
 
   struct Row {
     double decay;
-    bool touched;
+    double* entries;  // null until a term arrives
   };
   // The sums of the neurons from `first` on.
   struct Sums {
-    double* entries;  // [neurons, stride], valid in the touched rows
+    double* vacant;  // room for further rows' entries
     Row* rows;
     int64_t first = 0;
   };
 
  public:
-  Learner(const Job& job, size_t layer, Terms<T> terms, int threads, Arena& arena)
+  Learner(const Job& job, size_t layer, Terms<T> terms, int64_t clouds, int threads, Arena& arena)
       : layer_(job.layers[layer]),
         number_(layer),
         rule_(job.rule),
         terms_(terms),
-        stride_(round_up(layer_.inputs, kLanes<T>)) {
+        stride_(round_up(layer_.inputs, kLanes<T>)),
+        few_points_(threads * clouds * job.points < layer_.neurons ? clouds * job.points : 0) {
     // A gated rule's terms are listed by neuron, so a few rows at a time will do. The others' are listed by point.
     const int64_t rows = gated() ? kRowBlock : layer_.neurons;
     for (int thread = 0; thread < (gated() ? threads : 1); ++thread) {
-      sums_.push_back({arena.take<double>(rows * stride_), arena.take<Row>(rows)});
+      sums_.push_back({arena.take<double>((few_points_ && !gated() ? threads * few_points_ : rows) * stride_),
+                       arena.take<Row>(rows)});
       few_.push_back(gated() ? arena.take<T>(kFewRows * stride_) : nullptr);
     }
   }
@@ -57,9 +59,10 @@ class Learner {
     const int64_t span = gated() ? kRowBlock : end - begin, row = gated() ? 0 : begin;
     const Sums& room = sums_[gated() ? team.rank : 0];
     for (int64_t first = begin; first < end; first += span) {
-      const Sums sums{room.entries + row * stride_, room.rows + row, first};
+      Sums sums{room.vacant + (few_points_ && !gated() ? team.rank * few_points_ : row) * stride_, room.rows + row,
+                first};
       const int64_t count = min(span, end - first);
-      std::fill_n(sums.rows, count, Row{0, false});
+      std::fill_n(sums.rows, count, Row{0, nullptr});
       for (int64_t cloud = 0; cloud < batch.size; ++cloud) {
         if (!batch.length(cloud)) continue;
         if (one_hot) add_cloud<true>(sums, count, batch, cloud);
@@ -79,13 +82,10 @@ class Learner {
 
   // The point is x[0..D), or with `one_hot` the value *x in `column`.
   template <bool one_hot>
-  NEAW_INLINE void add(const Sums& sums, int64_t k, const T* x, int64_t column, double alpha, double gamma) const {
+  NEAW_INLINE void add(Sums& sums, int64_t k, const T* x, int64_t column, double alpha, double gamma) const {
     Row& row = sums.rows[k - sums.first];
-    double* __restrict entries = sums.entries + (k - sums.first) * stride_;
-    if (__builtin_expect(!row.touched, 0)) {
-      std::fill_n(entries, stride_, 0);
-      row.touched = true;
-    }
+    if (__builtin_expect(!row.entries, 0)) sums.vacant = std::fill_n(row.entries = sums.vacant, stride_, 0);
+    double* __restrict entries = row.entries;
     if constexpr (one_hot) {
       entries[column] += alpha * *x;
       row.decay += alpha * gamma;
@@ -96,14 +96,14 @@ class Learner {
   }
 
   template <bool one_hot>
-  __attribute__((noinline)) void add_cloud(Sums sums, int64_t count, const Batch& batch, int64_t cloud) const {
+  __attribute__((noinline)) void add_cloud(Sums& sums, int64_t count, const Batch& batch, int64_t cloud) const {
     if (gated()) add_nearest<one_hot>(sums, count, one_hot ? nullptr : input_of<T>(batch, 0, cloud).x, cloud);
     else
       add_won<one_hot>(sums, count, input_of<T>(batch, number_, cloud), cloud * batch.job.points, batch.length(cloud));
   }
 
   template <bool one_hot>
-  NEAW_INLINE void add_nearest(const Sums& sums, int count, const T* x, int64_t cloud) const {
+  NEAW_INLINE void add_nearest(Sums& sums, int count, const T* x, int64_t cloud) const {
     const double gamma = coefficient(rule_.gamma, 0);
     for (int64_t k = sums.first, at = cloud * layer_.neurons + k; k < sums.first + count; ++k, ++at) {
       const int64_t where = terms_.where[at];
@@ -112,7 +112,7 @@ class Learner {
   }
 
   template <bool one_hot>
-  NEAW_INLINE void add_won(const Sums& sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
+  NEAW_INLINE void add_won(Sums& sums, int64_t count, Cloud<T> input, int64_t at, int64_t length) const {
     constexpr int kRun = 256;
     const int64_t* winner = layer_.winner + at;
     const T* value = static_cast<const T*>(layer_.value) + at;
@@ -167,10 +167,8 @@ class Learner {
   }
 
   NEAW_INLINE void finish(const Sums& sums, int64_t k, double scale) const {
-    const int64_t row = k - sums.first;
-    const double* entries = sums.entries + row * stride_;
-    if (sums.rows[row].touched) {
-      finish_row(k, sums.rows[row].decay, scale, [=](int64_t d) { return load_narrowed<T>(entries + d); });
+    if (const Row row = sums.rows[k - sums.first]; row.entries) {
+      finish_row(k, row.decay, scale, [=](int64_t d) { return load_narrowed<T>(row.entries + d); });
     } else if (layer_.change) {
       std::fill_n(row_of(layer_.change, k), layer_.inputs, 0);
     }
@@ -194,6 +192,7 @@ class Learner {
   Rule rule_;
   Terms<T> terms_;
   int64_t stride_;
+  int64_t few_points_;  // if not 0, they bound the rows that a thread touches better than its neurons do
   std::vector<Sums> sums_;
   std::vector<T*> few_;
 };

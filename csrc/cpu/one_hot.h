@@ -11,13 +11,14 @@
 #include "cpu/handover.h"
 #include "cpu/magnitude.h"
 #include "cpu/order.h"
+#include "cpu/used_columns.h"
 
 namespace neaw::NEAW_ISA {
 
 template <class T>
 class OneHotSearch final : public Search<T> {
   static constexpr int L = kLanes<T>;
-  static constexpr int kUsualRecords = 12, kHandedTables = 1024, kStrip = 64;
+  static constexpr int kUsualRecords = 12, kHandedTables = 1024, kStrip = 64, kAhead = 16, kCachedEntries = 1 << 18;
 
   // The records of some rows. Nearly all of the room that the worst case needs is never touched.
   struct Records {
@@ -36,8 +37,12 @@ class OneHotSearch final : public Search<T> {
   };
 
  public:
-  OneHotSearch(Weights<T> weights, bool signed_values, bool distances, int threads, Arena& arena)
+  // With `used`, `weights` is its copy.
+  OneHotSearch(Weights<T> weights, const UsedColumns<T>* used, bool signed_values, bool distances, int threads,
+               Arena& arena)
       : w_(weights),
+        whole_(used ? used->whole() : weights),
+        used_(used),
         sides_(1 + signed_values),
         tables_(sides_ * w_.inputs),
         norm_(arena.take<double>(w_.sets * w_.neurons)),
@@ -69,7 +74,10 @@ class OneHotSearch final : public Search<T> {
         if (owner == team.rank) claim(slice.count, tables_), claim(slice.lines, min(count, kUsualRecords) * tables_);
       });
     }
-    for (int64_t k = begin; k < end; ++k) sum_norm(set, k);
+    for (int64_t k = begin; k < end; ++k) {
+      if (used_) used_->copy_row(k);
+      sum_norm(set, k);
+    }
     const double* norm = norm_ + set * w_.neurons;
     each_slice(team.size, records, [&](int owner, int64_t first, int count, Records slice) {
       if (owner != team.rank) return;
@@ -108,19 +116,25 @@ class OneHotSearch final : public Search<T> {
   void sweep(int, const Chunk<T>& chunk) override {
     if (sides_ == 2) look_up<true>(chunk, chunk.winner, chunk.value);
     else look_up<false>(chunk, chunk.winner, chunk.value);
-    for (int i = 0; chunk.winner_dist && i < chunk.size; ++i) {
-      chunk.winner_dist[i] = distance(chunk.set, chunk.winner[i], chunk.x + i, chunk.index[i]);
-    }
+    if (!chunk.winner_dist) return;
+    T* __restrict distances = chunk.winner_dist;
+    const int size = chunk.size;
+    for (int i = 0; i < size; ++i) distances[i] = square(chunk.set, chunk.winner[i], chunk.x[i], chunk.index[i]);
+    for (int i = 0; i < size; ++i) distances[i] = std::sqrt(distances[i]);
   }
 
   T distance(int64_t set, int64_t neuron, const T* s, int64_t index) const override {
-    const int64_t row = set * w_.neurons + neuron;
-    const double w = w_.row(set, neuron)[min<uint64_t>(index, w_.inputs - 1)];
-    const double others = dominates(w * w, norm_[row]) ? minor_norm_[row] : norm_[row] - w * w;
-    return std::sqrt(others + (*s - w) * (*s - w));
+    return std::sqrt(square(set, neuron, *s, index));
   }
 
  private:
+  NEAW_INLINE T square(int64_t set, int64_t neuron, double s, int64_t index) const {
+    const int64_t row = set * w_.neurons + neuron;
+    const double w = w_.row(set, neuron)[min<uint64_t>(index, w_.inputs - 1)];
+    const double others[] = {norm_[row] - w * w, minor_norm_[row]};  // not a branch, which would be a coin toss
+    return others[dominates(w * w, norm_[row])] + (s - w) * (s - w);
+  }
+
   bool handed(Team team) const { return team.size > 1 && tables_ <= kHandedTables; }
 
   void fetch_records(Team team, Records records) const {
@@ -150,8 +164,8 @@ class OneHotSearch final : public Search<T> {
       for (size_t h = 0; h < w.size(); ++h) total[h] = add(w[h], total[h]);
     };
     int64_t d = 0;
-    for (; d + 2 * L <= w_.inputs; d += 2 * L) take(even, load(row + d)), take(odd, load(row + d + L));
-    for (; d < w_.inputs; d += L) take(even, load_some(row + d, w_.inputs - d));
+    for (; d + 2 * L <= whole_.inputs; d += 2 * L) take(even, load(row + d)), take(odd, load(row + d + L));
+    for (; d < whole_.inputs; d += L) take(even, load_some(row + d, whole_.inputs - d));
     Vec<double> total{};
     for (size_t h = 0; h < even.size(); ++h) total += even[h] + odd[h];
     return sum(total);
@@ -160,10 +174,13 @@ class OneHotSearch final : public Search<T> {
   NEAW_INLINE void sum_norm(int64_t set, int64_t k) {
     using V = Vec<double>;
     const double norm = norm_[set * w_.neurons + k] =
-        over_row(w_.row(set, k), [](V w, V total) { return fma(w, w, total); });
+        over_row(whole_.row(set, k), [](V w, V total) { return fma(w, w, total); });
     if (!minor_norm_) return;
+    const double peak = magnitude(w_.row(set, k), w_.inputs);
     minor_norm_[set * w_.neurons + k] =
-        over_row(w_.row(set, k), [=](V w, V total) { return dominates(w * w, norm) ? total : fma(w, w, total); });
+        !dominates(peak * peak, norm) ? norm : over_row(whole_.row(set, k), [=](V w, V total) {
+          return dominates(w * w, norm) ? total : fma(w, w, total);
+        });
   }
 
   // A slice is some of one thread's rows, few enough to sort at once.
@@ -210,9 +227,14 @@ class OneHotSearch final : public Search<T> {
     const auto read = [&](int32_t neuron, int d) { return sign * load_some(strip + neuron * inputs + d, width - d); };
     Vec<T> highest[kStrip / L] = {};
     for (int d = 0; d < width; d += L) highest[d / L] = read(first + scratch.order.number(0), d);
+    const bool far = rows * inputs > kCachedEntries;
     Beaten* next = scratch.beaten;
     for (int place = 1; place < rows; ++place) {
       const int32_t neuron = first + scratch.order.number(place);
+      if (far && place + kAhead < rows) {
+        const T* later = strip + (first + scratch.order.number(place + kAhead)) * inputs;
+        for (int d = 0; d < width; d += kLine / sizeof(T)) __builtin_prefetch(later + d, 0, 2);
+      }
       uint64_t columns = 0;
       NEAW_UNROLL
       for (int d = 0; d < width; d += L) {
@@ -255,7 +277,8 @@ class OneHotSearch final : public Search<T> {
     for (int i = 0, size = chunk.size; i < size; ++i) value[i] = max(value[i], T(0));
   }
 
-  Weights<T> w_;
+  Weights<T> w_, whole_;
+  const UsedColumns<T>* used_;
   int sides_;
   int64_t tables_;  // the columns for s >= 0, then those for s < 0
   double *norm_, *minor_norm_;

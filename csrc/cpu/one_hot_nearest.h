@@ -9,6 +9,7 @@
 #include "cpu/grouping.h"
 #include "cpu/handover.h"
 #include "cpu/terms.h"
+#include "cpu/used_columns.h"
 
 namespace neaw::NEAW_ISA {
 
@@ -28,10 +29,12 @@ class OneHotNearest {
   };
 
  public:
-  OneHotNearest(const Job& job, const Layer& layer, const Search<T>& search, Terms<T> terms, int64_t slots, int chunk,
-                int threads, Arena& arena)
+  // With `used`, `weights` is its copy.
+  OneHotNearest(const Layer& layer, Weights<T> weights, const UsedColumns<T>* used, const Search<T>& search,
+                Terms<T> terms, int64_t slots, int chunk, int threads, Arena& arena)
       : layer_(layer),
-        w_{static_cast<const T*>(layer.weight), job.per_cloud ? job.clouds : 1, layer.neurons, layer.inputs},
+        w_(weights),
+        used_(used),
         search_(search),
         terms_(terms),
         shared_(threads > 1 && slots * chunk <= kHandedPoints),
@@ -40,7 +43,8 @@ class OneHotNearest {
     T* values = arena.take<T>(slots * room);
     int16_t* points = arena.take<int16_t>(slots * room);
     Group<T>* groups = arena.take<Group<T>>(slots * room);
-    for (int64_t at = 0; at < slots * room; at += room) slots_.push_back({{values + at, points + at, groups + at}});
+    for (int64_t at = 0; at < slots * room; at += room)
+      slots_.push_back({{values + at, points + at, groups + at, Groups<T>::longest_scan(w_.neurons)}});
     for (int thread = 0; thread < threads; ++thread) {
       scratch_.push_back({Grouping<T>(chunk, w_.inputs, arena), arena.take<T>(round_up(w_.inputs, L) * kRowBlock)});
     }
@@ -126,6 +130,7 @@ class OneHotNearest {
     if (!terms_) return;
     std::copy_n(found.value, count, terms_.value + at);
     std::copy_n(found.column, count, terms_.where + at);
+    for (int i = 0; used_ && i < count; ++i) terms_.where[at + i] = used_->original(found.column[i]);
   }
 
   void write_empty(int64_t cloud, int64_t k, int count) const {
@@ -136,6 +141,7 @@ class OneHotNearest {
 
   const Layer& layer_;
   Weights<T> w_;
+  const UsedColumns<T>* used_;
   const Search<T>& search_;
   Terms<T> terms_;
   bool shared_;

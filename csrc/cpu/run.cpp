@@ -118,7 +118,7 @@ bool run_as(Job job) {
   if (job.task == Task::step || job.task == Task::stack_delta) keep_outputs_for_learning<T>(job, clouds, arena);
   if (job.task != Task::delta) forward.emplace(job, terms, clouds, threads, arena);
   for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l)
-    learners.emplace_back(job, l, terms[l], threads, arena);
+    learners.emplace_back(job, l, terms[l], clouds, threads, arena);
 
   std::atomic<bool> bad_residual{false}, declined{false};
   parallel(threads, [&](Team team) {

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from neaw_kernels.rules import Rule
+from neaw_kernels.rules import Rule, activity_gate
 from neaw_kernels.structures import Points, Update, WTAOutput
 
 
@@ -26,7 +27,11 @@ class Backend(ABC):
 
     @abstractmethod
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
-        """The change `[K, D]`, summed over the clouds. A gated rule always comes with its `gate [B, K]`."""
+        """The change `[K, D]`, summed over the clouds. A gated rule has the caller's `gate [B, K]` or `own_gate`."""
+
+    def own_gate(self, counts: Tensor, rule: Rule, dtype: torch.dtype) -> Tensor | None:
+        """NeAW's gate, as `delta` wants it."""
+        return activity_gate(counts, rule.a, rule.b, dtype)
 
     def fused_assign(self, points: Points, weight: Tensor, check: bool) -> WTAOutput | None:
         return None

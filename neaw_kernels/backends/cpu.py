@@ -27,6 +27,11 @@ class Task(IntEnum):
 LayerFields = tuple[float, ...]
 
 
+_NO_POINTS = {
+    dtype: Points(torch.empty(0, 0, dtype=dtype, device="cpu"), None, None) for dtype in (torch.float32, torch.float64)
+}
+
+
 def _layer(
     weight: Tensor,
     residual: Tensor | None = None,
@@ -92,6 +97,9 @@ class CpuBackend(Backend):
         self._run(Task.DELTA, points, [_layer(weight, gate=gate, change=change, out=out)], False, rule)
         return change
 
+    def own_gate(self, counts: Tensor, rule: Rule, dtype: torch.dtype) -> None:
+        """The kernel reads it off the counts."""
+
     def fused_assign(self, points: Points, weight: Tensor, check: bool) -> WTAOutput | None:
         out = empty_output(points.x, weight.shape[-2], points.x.dtype)
         layers = [_layer(weight, out=out)]
@@ -137,7 +145,7 @@ class CpuBackend(Backend):
         if check and not all(abs(number) <= LIMIT for number in (count, *rates)):
             return False
         layers = [
-            _layer(weight.view(1, -1), residual, rate / max(count, 1), change=change)
+            _layer(weight if weight.ndim == 2 else weight.view(1, -1), residual, rate / max(count, 1), change=change)
             for weight, residual, rate, change in zip(weights, residuals, rates, changes, strict=True)
         ]
-        return self._run(Task.APPLY, Points(changes[0].new_empty((0, 0)), None, None), layers, check)
+        return self._run(Task.APPLY, _NO_POINTS[changes[0].dtype], layers, check)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -13,6 +14,8 @@ from neaw_kernels.structures import Points, Update, WTAOutput, compute_dtype
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 MAX_SIZE = 2**31 - 2**10  # kernels number a cloud's points, neurons and inputs with 32 bits, rounded up to tiles
+_OUTPUT_NAMES = [f"out.{field}" for field in WTAOutput._fields]
+_layout = attrgetter("shape", "dtype", "device")
 
 
 def require(name: str, tensor: Tensor, dtypes: Sequence[torch.dtype], device: torch.device) -> None:
@@ -98,12 +101,15 @@ def gate(gate: Tensor | None, rule: Rule, points: Points, weight: Tensor) -> Ten
 
 def output(out: WTAOutput, points: Points, weight: Tensor) -> WTAOutput:
     """Check outputs that a caller hands back."""
-    sizes = 3 * [points.x.shape[1]] + 3 * [weight.shape[0]]
+    x, neurons = points.x, weight.shape[0]
+    sizes, dtypes = (
+        (x.shape[1],) * 3 + (neurons,) * 3,
+        (torch.int64, x.dtype, x.dtype, torch.int64, torch.int64, x.dtype),
+    )
     checked = []
-    for field, tensor, size in zip(out._fields, out, sizes, strict=True):
-        whole = field in ("winner", "counts", "nearest")
-        require(f"out.{field}", tensor, INTEGERS if whole else FLOATS, points.x.device)
-        checked.append(_batched(f"out.{field}", tensor, points, size, torch.int64 if whole else points.x.dtype))
+    for name, tensor, size, dtype in zip(_OUTPUT_NAMES, out, sizes, dtypes, strict=True):
+        require(name, tensor, INTEGERS if dtype is torch.int64 else FLOATS, x.device)
+        checked.append(_batched(name, tensor, points, size, dtype))
     return WTAOutput(*checked)
 
 
@@ -144,6 +150,8 @@ def like_weights(name: str, tensors: Sequence[Tensor], weights: Sequence[Tensor]
     if len(tensors) != len(weights):
         raise ValueError(f"there are {len(weights)} weights, but {len(tensors)} {name}s")
     for layer, (tensor, weight) in enumerate(zip(tensors, weights, strict=True)):
+        if _layout(tensor) == _layout(weight):
+            continue
         require(f"{name}s[{layer}]", tensor, (weight.dtype,) if same_dtype else FLOATS, weight.device)
         require_shape(f"{name}s[{layer}]", tensor, weight.shape)
 

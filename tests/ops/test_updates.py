@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_change, assert_outputs, exact_change
-from support.inputs import KINDS, RULES, assert_same_bits, each, layer, layers
+from support.inputs import KINDS, RULES, assert_same_bits, each, layer, layers, poison_padding
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_rule = pytest.mark.parametrize("rule", RULES)
@@ -43,6 +43,22 @@ def test_every_rule(ops, kind, rule):
 @pytest.mark.parametrize("rule", ["neaw", "oja"])
 def test_large_clouds(kernels, kind, rule):
     check_step(kernels, *layer(kind, 2, 9000, 40), rule=rule)
+
+
+@every_kind
+@pytest.mark.parametrize("rule", ["neaw", "oja"])
+def test_far_fewer_points_than_neurons_and_columns(kernels, set_threads, kind, rule):
+    set_threads(3)
+    x, weight = layer(kind, 2, 20, 700, None if kind == "narrow" else 450)
+    lengths = torch.tensor([20, 7])
+    poison_padding(x, lengths)
+    check_step(kernels, x, weight, lengths, rule=rule)
+
+
+def test_a_small_one_hot_cloud_gives_the_same_bits_alone_as_in_a_batch(kernels):
+    x, weight = layer("one-hot", 9, 30, 700, 450)
+    alone, together = kernels.wta(each(x, lambda t: t[0]), weight), kernels.wta(x, weight)
+    assert_same_bits(alone, [output[0] for output in together])
 
 
 @pytest.mark.parametrize("kind", ["narrow", "wide"])
