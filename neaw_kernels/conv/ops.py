@@ -13,14 +13,14 @@ from torch import Tensor
 from neaw_kernels.checks import values
 from neaw_kernels.conv import blockwise, gradients
 from neaw_kernels.conv.geometry import GEOMETRY_SCHEMA, Geometry
-from neaw_kernels.conv.patches import Patches, arithmetic_dtype, empty_outputs
+from neaw_kernels.conv.patches import arithmetic_dtype, empty_outputs
 from neaw_kernels.registry import op
 from neaw_kernels.structures import swap_order
 
 
 @contextmanager
 def _naming_pixels(x: Tensor, weight: Tensor, batched: bool) -> Iterator[None]:
-    """The ops name a bad value's place within a block. This names it in the caller's tensors."""
+    """A check names a bad value's place within a block. This names it in the caller's tensors."""
     try:
         yield
     except ValueError as error:
@@ -48,7 +48,7 @@ def _fake_change(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 )
 def _conv_wta(x: Tensor, weight: Tensor, by_patch: bool, batched: bool, check: bool, *geometry: Any) -> Any:
     with _naming_pixels(x, weight, batched):
-        return swap_order(blockwise.outputs(Patches(x, weight, Geometry(*geometry)), by_patch, check))
+        return swap_order(blockwise.outputs(blockwise.kernels_for(x, weight, Geometry(*geometry), check), by_patch))
 
 
 @op(
@@ -59,9 +59,8 @@ def _conv_wta(x: Tensor, weight: Tensor, by_patch: bool, batched: bool, check: b
 def _conv_change(
     x: Tensor, weight: Tensor, rule: str, a: float, b: float, batched: bool, check: bool, *geometry: Any
 ) -> Tensor:
-    patches = Patches(x, weight, Geometry(*geometry))
     with _naming_pixels(x, weight, batched):
-        return patches.as_weight(blockwise.change(patches, rule, a, b, check))
+        return blockwise.change(blockwise.kernels_for(x, weight, Geometry(*geometry), check), rule, a, b)
 
 
 @op(
@@ -72,5 +71,4 @@ def _conv_change(
 def _conv_gated_change(x: Tensor, weight: Tensor, nearest: Tensor, gate: Tensor, check: bool, *geometry: Any) -> Tensor:
     if check:
         values.magnitudes("gate", gate.to(torch.promote_types(gate.dtype, torch.float32)))
-    patches = Patches(x, weight, Geometry(*geometry))
-    return patches.as_weight(blockwise.gated_change(patches, nearest, gate))
+    return blockwise.gated_change(blockwise.kernels_for(x, weight, Geometry(*geometry), False), nearest, gate)

@@ -1,12 +1,12 @@
-"""A batch's patches as clouds, in blocks small enough to stay in the cache.
+"""A batch's patches, in blocks small enough to stay in the cache.
 
-A patch lists its entries as `[*kernel, C]`, so that it is copied in long runs from a channels-last window of the image.
+A patch lists its entries as `[*kernel, C]`, so that it is read in long runs from a channels-last window of the image.
 """
 
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -64,10 +64,8 @@ class Patches:
         self._pixels = x.movedim(1, -1)
         self._kernel, self._spans = weight.shape[2:], geometry.spans(weight)
 
-        (neurons, inputs), channels = self.neurons.shape, x.shape[1]
         entries = CPU_BLOCK if x.is_cpu else DEVICE_BLOCK
-        # A patch costs its own entries or its share of the window, and its outputs; a cloud, those of every neuron.
-        cost = max(inputs, channels * math.prod(geometry.stride)) + 4 + 8 * neurons // self.count
+        cost = self._cost() + 4 + 8 * len(self.neurons) // self.count  # with its outputs, and its share of its image's
         self._room = max(entries // cost, min(LEAST_PATCHES, 8 * entries // cost), 1)
 
     @property
@@ -81,11 +79,12 @@ class Patches:
         inner, length = math.prod(sizes[cut + 1 :]), sizes[cut]
         parts = max(math.ceil(length / max(self._room // inner, 1)), 1)
         for *outer, part in product(*map(range, sizes[:cut]), range(parts)):
-            images, *positions = (
+            places = [
                 *(slice(at, at + 1) for at in outer),
                 slice(length * part // parts, length * (part + 1) // parts),
                 *(slice(0, size) for size in sizes[cut + 1 :]),
-            )
+            ]
+            images, *positions = places
             first = sum(at.start * math.prod(self.map_size[axis + 1 :]) for axis, at in enumerate(positions))
             yield Block(images, tuple(positions), first)
 
@@ -100,7 +99,7 @@ class Patches:
         view = self._view(window, block)
         entries = clouds.view(view.shape)
         for offset in product(*map(range, self._kernel)):  # the entries at one offset never share a pixel
-            at = (..., *offset, slice(None))
+            at: tuple[Any, ...] = (..., *offset, slice(None))
             view[at].add_(entries[at])
         if self._is_zero_padded(reach):
             inside, source = self._overlap(reach)
@@ -111,7 +110,19 @@ class Patches:
 
     def as_weight(self, rows: Tensor) -> Tensor:
         """`[K, D]`, in the patches' order, as a contiguous `[K, C, *kernel]`."""
-        return rows.view(len(rows), *self._kernel, -1).movedim(-1, 1).to(self.dtype).contiguous()
+        return (
+            rows.view(len(rows), *self._kernel, -1)
+            .movedim(-1, 1)
+            .to(self.dtype, memory_format=torch.contiguous_format, copy=True)
+        )
+
+    def _cost(self) -> int:
+        """The entries that a patch takes in a block: its own, or its share of the window."""
+        return max(self.neurons.shape[1], self._window_share())
+
+    def _window_share(self) -> int:
+        whole = Block(slice(0, 1), tuple(slice(0, size) for size in self.map_size), 0)
+        return math.ceil(self.x.shape[1] * math.prod(map(len, self._reach(whole))) / self.count)
 
     def _reach(self, block: Block) -> list[range]:
         """The pixels under a block along each axis. Those of the padding lie outside the image."""
@@ -125,7 +136,8 @@ class Patches:
         """`[images, *reach, C]`, padded."""
         reach, pixels = self._reach(block), self._pixels[block.images]
         if not self._is_zero_padded(reach):
-            return pixels[(slice(None), *self._sources(reach))].to(self.dtype).contiguous()
+            sources: tuple[Any, ...] = (slice(None), *self._sources(reach))
+            return pixels[sources].to(self.dtype).contiguous()
         inside, source = self._overlap(reach)
         shape, pixels = (len(pixels), *map(len, reach), pixels.shape[-1]), pixels[source]
         if pixels.shape == shape:

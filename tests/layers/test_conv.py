@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 import neaw_kernels as nk
 from neaw import WTAConv1d, WTAConv2d
-from neaw_kernels.conv import patches
+from neaw_kernels.conv import blockwise, patches
+from neaw_kernels.conv.unfolded import Unfolded
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -29,10 +30,17 @@ GEOMETRIES = [
 EXACTLY = {"rtol": 0, "atol": 0}
 
 
-@pytest.fixture(params=[None, 3000, 400, 60], ids=["one block", "images", "rows", "parts of rows"])
+BLOCKS = {"one block": None, "images": 3000, "rows": 400, "parts of rows": 60}
+
+
+@pytest.fixture(params=[*BLOCKS, "one block, unfolded", "parts of rows, unfolded"])
 def blocks(request, monkeypatch):
-    if request.param:
-        monkeypatch.setattr(patches, "CPU_BLOCK", request.param)
+    """Unfolding is the GPU's path."""
+    size, _, unfolded = request.param.partition(", ")
+    if unfolded:
+        monkeypatch.setattr(blockwise, "kernels_for", Unfolded)
+    if BLOCKS[size]:
+        monkeypatch.setattr(patches, "CPU_BLOCK", BLOCKS[size])
         monkeypatch.setattr(patches, "LEAST_PATCHES", 1)
 
 
@@ -132,16 +140,16 @@ def test_compete_gives_the_six_outputs_and_ties_go_to_the_first_patch(blocks):
 
 @pytest.mark.parametrize("options", [{}, {"rule": "kmeans"}, {"gate": batch_gate}])
 @pytest.mark.parametrize("shape", [(300, 2, 6, 7), (1, 2, 100, 100), (1, 2, 3, 5000), (1, 2, 20000)])
-def test_no_op_holds_more_patches_than_a_block(shape, options, monkeypatch):
+@pytest.mark.parametrize("blocks", ["one block", "one block, unfolded"], indirect=True)
+def test_no_op_holds_more_than_a_block(shape, options, blocks, monkeypatch):
     monkeypatch.setattr(patches, "CPU_BLOCK", 20000)
-    sizes, unfold_block = [], patches.Patches.clouds
+    sizes = []
 
-    def recording(*arguments):
-        clouds = unfold_block(*arguments)
-        sizes.append(clouds.numel())
-        return clouds
+    def recording(method):
+        return lambda *arguments: sizes.append((copied := method(*arguments)).numel()) or copied
 
-    monkeypatch.setattr(patches.Patches, "clouds", recording)
+    for name in ("clouds", "_window"):
+        monkeypatch.setattr(patches.Patches, name, recording(getattr(patches.Patches, name)))
     layer, _ = case(shape[1:], **options)
     x, saved = torch.randn(shape, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.numel()) or t, lambda t: t):
