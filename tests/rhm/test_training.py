@@ -2,11 +2,13 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+import neaw_kernels as nk
 from neaw.adam import Adam
 from neaw.rhm import RULES, Network, Settings, synonym_sensitivity, train
 from neaw.rhm.patches import Codes, cheapest
 from neaw.rhm.probe import PENALTY, fit_probe
-from neaw.rhm.rules import ica
+from neaw.rhm.rules import ica, neaw
+from neaw.rhm.run import Run
 from support.rhm_plain import activations
 
 
@@ -128,6 +130,34 @@ def test_bad_settings_name_their_cause(options, message):
 def test_the_network_refuses_what_is_no_string_of_its_features(codewords):
     with pytest.raises(ValueError, match="codewords"):
         briefly("untrained").network(torch.tensor(codewords))
+
+
+def test_a_step_of_neaw_is_that_of_the_ops_on_clouds_of_its_patches(monkeypatch):
+    drawn, weights, draw = [], [], Run.random_patches
+
+    def recording(run, inputs, count):
+        numbers = draw(run, inputs, count)
+        drawn.append(inputs.select(numbers).dense().unflatten(0, (neaw.CLOUDS, -1)))
+        weights.append(run.network.hidden[-1].weight.clone())
+        return numbers
+
+    monkeypatch.setattr(Run, "random_patches", recording)
+    network = briefly("neaw", steps=1, lr=0.5, arity=3).network
+    for layer, clouds, weight in zip(network.hidden, drawn, weights, strict=True):
+        assert not torch.equal(layer.weight, weight)
+        nk.wta_step(clouds, weight, 0.5, backend="reference")
+        torch.testing.assert_close(layer.weight, weight)
+
+
+def test_a_version_1_file_of_winner_layers_opens(tmp_path):
+    neurons, readout = torch.randn(5, 2 * 3), torch.randn(1, 5, 4)
+    header = '{"version": 1, "vocab": 3, "arity": 2, "layers": ["WinnerLayer"]}'
+    save_file({"layers.0.weight": neurons, "readout.weight": readout}, tmp_path / "old", {"neaw-rhm": header})
+    network, codewords = Network.load(tmp_path / "old"), torch.randint(3, (20, 2))
+    patches = network.symbols[codewords].flatten(1)
+    winner = torch.cdist(patches, neurons).argmin(1)
+    expected = (patches * neurons[winner]).sum(1, keepdim=True).relu() * readout[0, winner]
+    torch.testing.assert_close(network(codewords), expected)
 
 
 def test_damaged_and_newer_files_are_refused(tmp_path):
