@@ -14,12 +14,27 @@ from neaw.data import load_dataset
 
 BATCH, CLOUDS, LR = 4, 400, 0.01
 TRAINING_STEPS, MOVEMENT = 10_000, 0.49  # lr * steps / N of the paper's ModelNet10 recipe
+ALONE = ", one thread"
+METHOD = """Medians of 15 turns, taken in rotation. `stack_step` is called from Python for each batch; `stack_steps`,
+which the trainer uses, takes 100 batches a call. Both check their input. The baseline is `dense_step` in baselines.py.
+
+Targets: 100x eager (aiming at 200x), 60x compiled, and two threads 1.6x one."""
 
 
 def stepper(step: Callable[..., object], data: Tensor, start: list[Tensor]) -> Callable[[], object]:
     """Steps through the batches. The rate is so low that the weights stay in the state that is being measured."""
     batches, weights = itertools.cycle(data.split(BATCH)), [weight.clone() for weight in start]
     return lambda: step(next(batches), weights, LR / 100)
+
+
+def on_one_thread(call: Callable[[], object]) -> Callable[[], None]:
+    def alone() -> None:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        call()
+        torch.set_num_threads(threads)
+
+    return alone
 
 
 def measure(data: Tensor, weights: list[Tensor], compiled: Callable[..., object]) -> dict[str, float]:
@@ -31,17 +46,17 @@ def measure(data: Tensor, weights: list[Tensor], compiled: Callable[..., object]
             "the baseline takes another step"
         )  # near-ties differ
     order, own = torch.arange(len(data)), [weight.clone() for weight in weights]
-    seconds = race(
-        {
-            "eager": stepper(dense_step, data, weights),
-            "compiled": stepper(compiled, data, weights),
-            "stack_step": stepper(nk.stack_step, data, weights),
-            "stack_steps": lambda: nk.stack_steps(data, order, BATCH, own, LR / 100),
-        },
-        seconds=0.2,
-    )
-    seconds["stack_steps"] /= len(data) / BATCH
-    return seconds
+    batches = data.split(BATCH)
+
+    def step_by_step() -> None:
+        for batch in batches:
+            nk.stack_step(batch, own, LR / 100)
+
+    epochs = {"stack_step": step_by_step, "stack_steps": lambda: nk.stack_steps(data, order, BATCH, own, LR / 100)}
+    epochs |= {name + ALONE: on_one_thread(epoch) for name, epoch in epochs.items()}
+    baselines = {"eager": stepper(dense_step, data, weights), "compiled": stepper(compiled, data, weights)}
+    seconds = race(baselines | epochs, rounds=15)
+    return {name: time / (len(batches) if name in epochs else 1) for name, time in seconds.items()}
 
 
 def main() -> None:
@@ -57,11 +72,16 @@ def main() -> None:
     compiled, rows = torch.compile(dense_step), []
     for state, weights in (("fresh", fresh), ("trained", trained)):
         seconds = measure(data, weights, compiled)
-        for name, own in seconds.items():
-            ratios = (f"{seconds[baseline] / own:.1f}x" for baseline in ("eager", "compiled"))
-            rows.append([state, name, f"{own * 1e3:.3f}", *ratios])
-    header = ["weights", "contender", "ms a step", "against eager", "against compiled"]
-    report("step", "The paper's training step", "python bench/step.py --data modelnet10.npz", table(header, rows))
+        for name in ("eager", "compiled", "stack_step", "stack_steps"):
+            others = [seconds.get(other) for other in ("eager", "compiled", name + ALONE)]
+            ratios = [
+                f"{other / seconds[name]:.{1 if other > 9 * seconds[name] else 2}f}x" if other else ""
+                for other in others
+            ]
+            rows.append([state, name, f"{seconds[name] * 1e3:.3f}", *ratios])
+    header = ["weights", "contender", "ms a step", "against eager", "against compiled", "against one thread"]
+    command = "python bench/step.py --data modelnet10.npz"
+    report("step", "The paper's training step", command, table(header, rows), METHOD)
 
 
 if __name__ == "__main__":
