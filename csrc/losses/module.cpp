@@ -27,14 +27,6 @@ void bind(py::class_<LossStages>& stages, const char* name, void (*LossStages::*
   stages.def(name, call, py::call_guard<py::gil_scoped_release>());
 }
 
-py::list instruction_sets() {
-  py::list names;
-#define NEAW_LIST(isa, supported) \
-  if (supported) names.append(#isa);
-  NEAW_FOR_EACH_ISA(NEAW_LIST)
-  return names;
-}
-
 LossStages kernels(const std::string& name, bool wide) {
 #define NEAW_PICK(isa, supported) \
   if (name == #isa && (supported)) return isa::loss_stages(wide);
@@ -57,6 +49,5 @@ PYBIND11_MODULE(_neaw_losses, module) {
   bind(stages, "variance_terms", &LossStages::variance_terms);
   bind(stages, "plus_transpose", &LossStages::plus_transpose);
   bind(stages, "mirror", &LossStages::mirror);
-  module.def("instruction_sets", instruction_sets);
   module.def("kernels", kernels);
 }

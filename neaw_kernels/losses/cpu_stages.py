@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from neaw_kernels import native
+from neaw_kernels.backends.cpu import instruction_sets
 from neaw_kernels.losses.sameness import Groups
 from neaw_kernels.native import address
 
@@ -15,7 +16,7 @@ _STRIP = 64  # narrower strips skip more of the lower triangle, but make less ef
 class CpuStages:
     def __init__(self, instruction_set: str | None = None) -> None:
         self._module = native.load("_neaw_losses")
-        self._instruction_set = instruction_set or self._module.instruction_sets()[0]
+        self._instruction_set = instruction_set or instruction_sets()[0]
 
     def _run(self, stage: str, first: Tensor, *args: Any) -> None:
         """Call a kernel on `first [T, rows, columns]`."""

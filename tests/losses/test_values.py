@@ -5,7 +5,8 @@ import math
 import pytest
 import torch
 
-from neaw_kernels import losses, native
+from neaw_kernels import losses
+from neaw_kernels.backends.cpu import instruction_sets
 from neaw_kernels.losses import reference
 from support.loss_cases import LOSSES, assert_matches_plain, make_case, op_of
 
@@ -20,7 +21,7 @@ def test_matches_autograd_in_float64(name, pairs, table, shape):
 
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("isa", native.load("_neaw_losses").instruction_sets())
+@pytest.mark.parametrize("isa", instruction_sets())
 def test_every_instruction_set_on_sizes_that_leave_remainders(name, dtype, isa):
     assert_matches_plain(name, make_case(name, shape=(2, 131, 141), dtype=dtype), f"cpu:{isa}")
 
