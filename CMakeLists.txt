@@ -21,7 +21,6 @@ if(NOT pybind11_DIR)
                   OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 find_package(pybind11 CONFIG REQUIRED)
-find_package(OpenMP COMPONENTS CXX)
 
 add_library(neaw_options INTERFACE)
 target_include_directories(neaw_options INTERFACE csrc)
@@ -33,6 +32,16 @@ if(NEAW_SANITIZE)
   target_compile_options(neaw_options INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-O1 -g1 -fsanitize=${NEAW_SANITIZE} -fno-sanitize-recover=all>)
   target_link_options(neaw_options INTERFACE -fsanitize=${NEAW_SANITIZE})
+endif()
+
+# The kernels run on torch's threads; see csrc/common/parallel.h. By its full name, since LLVM's libgomp.so is libomp.
+include(CheckLibraryExists)
+check_library_exists(-l:libgomp.so.1 GOMP_parallel "" NEAW_LIBGOMP)
+if(NEAW_LIBGOMP)
+  target_compile_definitions(neaw_options INTERFACE NEAW_LIBGOMP)
+  target_link_libraries(neaw_options INTERFACE -l:libgomp.so.1)
+else()
+  message(WARNING "libgomp.so.1 was not found: the CPU kernels will run on one thread")
 endif()
 
 # Instruction sets, plainest first, so that the linker keeps the plainest copy of any inline function that they share.
@@ -50,21 +59,19 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # neaw_add_module(NAME SOURCES ... [SIMD_SOURCES ...]): a Python module. SIMD sources are compiled once for each
-# instruction set, with NEAW_ISA as their namespace, and may use csrc/common/parallel.h.
+# instruction set, with NEAW_ISA as their namespace.
 function(neaw_add_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;SIMD_SOURCES" ${ARGN})
   pybind11_add_module(${name} NO_EXTRAS ${ARG_SOURCES})
-  set(libraries neaw_options)
   if(ARG_SIMD_SOURCES)
-    list(APPEND libraries $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
     foreach(isa IN LISTS NEAW_ISAS)
       add_library(${name}_${isa} OBJECT ${ARG_SIMD_SOURCES})
       target_compile_options(${name}_${isa} PRIVATE -DNEAW_ISA=${isa} ${NEAW_FLAGS_${isa}})
-      target_link_libraries(${name}_${isa} PRIVATE ${libraries})
+      target_link_libraries(${name}_${isa} PRIVATE neaw_options)
       target_link_libraries(${name} PRIVATE ${name}_${isa})
     endforeach()
   endif()
-  target_link_libraries(${name} PRIVATE ${libraries})
+  target_link_libraries(${name} PRIVATE neaw_options)
   install(TARGETS ${name} LIBRARY DESTINATION .)
 endfunction()
 

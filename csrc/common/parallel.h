@@ -1,4 +1,4 @@
-// The only header that knows OpenMP.
+// The only header that knows about threads.
 #pragma once
 
 #include <pthread.h>
@@ -6,8 +6,15 @@
 #include <atomic>
 #include <cstdint>
 
-#ifdef _OPENMP
-#include <omp.h>
+// torch's threads are libgomp's. These are the calls that GCC makes for OpenMP's pragmas; clang would turn the pragmas
+// into calls of libomp, whose second pool of threads competes with torch's for the cores.
+#ifdef NEAW_LIBGOMP
+extern "C" {
+void GOMP_parallel(void (*run)(void*), void* data, unsigned threads, unsigned flags) noexcept;
+void GOMP_barrier() noexcept;
+int omp_get_thread_num() noexcept;
+int omp_get_num_threads() noexcept;
+}
 #endif
 
 namespace neaw {
@@ -20,7 +27,7 @@ inline void watch_forks() {
 }
 
 inline int usable_threads([[maybe_unused]] int asked) {
-#ifdef _OPENMP
+#ifdef NEAW_LIBGOMP
   if (!in_forked_child && asked > 1) return asked;
 #endif
   return 1;
@@ -35,10 +42,8 @@ struct Team {
   int64_t end(int64_t n) const { return n * (rank + 1) / size; }
 
   void barrier() const {
-#ifdef _OPENMP
-    if (size > 1) {
-#pragma omp barrier
-    }
+#ifdef NEAW_LIBGOMP
+    if (size > 1) GOMP_barrier();
 #endif
   }
 };
@@ -47,9 +52,9 @@ struct Team {
 template <class Body>
 void parallel(int threads, Body&& body) {
   if (usable_threads(threads) == 1) return body(Team{0, 1});
-#ifdef _OPENMP
-#pragma omp parallel num_threads(threads)
-  body(Team{omp_get_thread_num(), omp_get_num_threads()});
+#ifdef NEAW_LIBGOMP
+  auto join = [&] { body(Team{omp_get_thread_num(), omp_get_num_threads()}); };
+  GOMP_parallel([](void* data) { (*static_cast<decltype(join)*>(data))(); }, &join, threads, 0);
 #endif
 }
 
