@@ -73,7 +73,7 @@ def _curves(found: Findings) -> str:
     for ax, ((across, up), values) in zip(axes.flat, curves.items(), strict=True):
         ax.plot(range(1, len(values) + 1), values, ".-")
         ax.set(xlabel=across, ylabel=up)
-        ax.locator_params(axis="x", integer=True)
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return markup.picture(figure, " and ".join(f"{up} by {across}" for across, up in curves))
 
 
