@@ -8,6 +8,7 @@ import torch
 from typer.testing import CliRunner
 
 from neaw import Settings
+from neaw.baselines import DenseEncoder
 from neaw.cli import build_app
 from neaw.data import Preprocessing, load_dataset
 from neaw.experiments.paper import local
@@ -17,6 +18,7 @@ from neaw.experiments.paper.trial import Trial
 from neaw.experiments.registry import Request, available, reproduce
 from neaw.experiments.reproductions import point_mnist
 from neaw.experiments.sweep import open_sweep
+from neaw.settings import INITS
 from neaw.training import Training
 from neaw.training.encoder import Schedule
 from support.toy_clouds import write_rods
@@ -97,7 +99,24 @@ def test_a_baseline_is_tested_on_a_longer_run_than_it_is_tuned_on(schedule, sear
         study = Study(sweep, Request(data=many_rods, schedule=schedule))
         (best,) = study.tune([study.trial("backprop")])
     assert {trial.epochs for call in score.call_args_list for trial in call.args[1]} == {searched}
-    assert (best.epochs, best.baseline_lr) == (tested, 3e-4)
+    assert (best.epochs, best.baseline_lr) == (tested, pytest.approx(3e-4 / 9))
+
+
+def test_both_inits_share_a_baselines_search_and_only_its_test_sees_whole_clouds(rods, tmp_path, monkeypatch):
+    seen, features = [], DenseEncoder.features
+    monkeypatch.setattr(DenseEncoder, "features", lambda *call: seen.append(call[2]) or features(*call))
+    with open_sweep(tmp_path) as sweep:
+        study = Study(sweep, Request(quick=True, data=rods))
+        study.size = replace(study.size, baseline_rates=(1e-3, 3e-3))
+        study.test(study.tune([study.trial("backprop", init) for init in INITS]))
+    assert seen == [16, 16, None, None]
+
+
+def test_data_that_changed_while_the_process_ran_is_read_again(tmp_path):
+    for clouds in (30, 45):
+        data = write_rods(tmp_path / "rods.npz", train=clouds)
+        with open_sweep(tmp_path) as sweep:
+            assert Study(sweep, Request(data=data)).clouds == clouds
 
 
 def test_each_schedule_writes_its_own_files(many_rods, tmp_path, monkeypatch):

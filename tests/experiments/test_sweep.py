@@ -24,6 +24,13 @@ def test_an_interrupted_sweep_resumes_and_a_damaged_run_is_repeated(tmp_path):
     assert sweep() == [[0], [1], [4], [9]] and len(calls) == 5
 
 
+def test_equal_jobs_run_once_and_their_results_share_nothing(tmp_path):
+    runs = []
+    with open_sweep(tmp_path, runs.append) as runner:
+        results = runner.map(lambda number: [number], [{"number": number} for number in (1, 2, 1)])
+    assert results == [[1], [2], [1]] and results[0] is not results[2] and len(runs) == 2
+
+
 @pytest.mark.parametrize("whole_folder", [False, True])
 def test_a_changed_data_file_is_never_served_stale(tmp_path, whole_folder):
     file = tmp_path / "data" / "points.txt"

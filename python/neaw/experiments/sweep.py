@@ -37,13 +37,15 @@ class Sweep:
         self._fingerprints: dict[Path, str] = {}
 
     def map(self, function: Callable[..., Any], jobs: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """`[function(**job) for job in jobs]`, on every rank; all must call this alike.
+        """`[function(**job) for job in jobs]`, on every rank; all must call this alike. Equal jobs run once.
 
         Arguments and results are JSON values. An argument may also be a Path, whose files are then part of the key.
         """
         self._rounds += 1
         name, store = f"{function.__module__}.{function.__qualname__}", dist.PrefixStore(str(self._rounds), self._store)
-        paths = [self._path(name, job) for job in jobs]
+        wanted = [self._path(name, job) for job in jobs]
+        distinct = dict(zip(wanted, jobs, strict=True))
+        paths, jobs = list(distinct), list(distinct.values())
         for number, path in enumerate(paths):
             if stored := _read(path):
                 store.set(str(number), json.dumps(stored))
@@ -61,11 +63,11 @@ class Sweep:
             if self._log:
                 self._log(f"run {number + 1} of {len(jobs)} took {record['seconds']:.1f} s")
 
-        records = [json.loads(store.get(str(number))) for number in range(len(jobs))]
-        for record, path in zip(records, paths, strict=True):
+        texts = {path: store.get(str(number)) for number, path in enumerate(paths)}
+        for path in paths:
             if self.rank == 0 and not path.exists():  # the ranks need not share a file system
-                write_json(path, record)
-        return [record["result"] for record in records]
+                write_json(path, json.loads(texts[path]))
+        return [json.loads(texts[path])["result"] for path in wanted]
 
     def _meet(self, store: dist.Store) -> None:
         store.set(f"rank {self.rank}", "")

@@ -22,7 +22,7 @@ def score(**job: Any) -> dict[str, Any]:
     try:
         if trial.method == "backprop":
             return _supervised(trial, parts)
-        return {"accuracy": probe(trial, parts, *_features(replace(trial, readout="plain")))}
+        return {"accuracy": probe(trial, parts, *frozen_features(replace(trial, readout="plain")))}
     except ValueError as error:
         return diverged(error)
 
@@ -51,12 +51,12 @@ def _supervised(trial: Trial, parts: Parts) -> dict[str, Any]:
     before = firing()
     losses = train_supervised(encoder, classifier, *parts.train, _descent(trial))
     with torch.no_grad():
-        logits = classifier(encoder.features(clouds, trial.baseline_points, generator))
+        logits = classifier(encoder.features(clouds, trial.scored_points, generator))
     return {"accuracy": accuracy(logits, labels), "loss_by_epoch": losses, "firing_before": before, "firing": firing()}
 
 
-@lru_cache(maxsize=6)  # The readouts of one encoder are tried after its step sizes; none should train it again.
-def _features(trial: Trial) -> tuple[Tensor, Tensor]:
+@lru_cache(maxsize=8)  # The readouts of one encoder are tried after its step sizes; none should train it again.
+def frozen_features(trial: Trial) -> tuple[Tensor, Tensor]:
     parts = trial.load()
     encoder, clouds = _encoder(trial, parts), parts.train.clouds
     if trial.method == "autoencoder":
@@ -65,8 +65,8 @@ def _features(trial: Trial) -> tuple[Tensor, Tensor]:
     else:
         train_without_wta(encoder, clouds, trial.settings, trial.baseline_points)
     generator = generator_for(trial.seed, "scored points")
-    train = encoder.features(clouds, trial.baseline_points, generator)
-    return train, encoder.features(parts.held_out.clouds, trial.baseline_points, generator)
+    train = encoder.features(clouds, trial.scored_points, generator)
+    return train, encoder.features(parts.held_out.clouds, trial.scored_points, generator)
 
 
 def _encoder(trial: Trial, parts: Parts) -> DenseEncoder:

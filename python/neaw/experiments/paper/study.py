@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from neaw.experiments.paper import baselines, local
-from neaw.experiments.paper.trial import BASELINES, BY_GRADIENT, UNTRAINED, Trial
+from neaw.experiments.paper.trial import BASELINES, BY_GRADIENT, UNTRAINED, Trial, load_splits
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 from neaw.settings import INITS, Settings
@@ -17,6 +17,9 @@ RULES = ("hebb", "grossberg", "oja", "neaw-h", "neaw-ah", "neaw")
 PAPER_LR = 0.01
 SEARCH_SEED = 100
 """Settings are chosen with this seed, and tested with those from 0."""
+
+AUTOENCODER_COST = 2
+"""Its step takes twice as long as a supervised one, so it is shown half the clouds."""
 
 Result = dict[str, Any]
 
@@ -42,7 +45,7 @@ class Size:
     """The multiples of the default movement that are tried."""
     baseline_rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
     extensions: int = 2
-    """While the largest step is the best, one three times as large is tried, up to this many times."""
+    """While the best step ends the grid, the grid is extended by a factor of 3, up to this many times."""
     readouts: tuple[str, ...] = ("dropout", "rescaled")
     """Tried beside the plain one."""
 
@@ -77,6 +80,9 @@ class Study:
         self.size = QUICK if request.quick else SIZES[request.schedule or "short"]
         self.seeds = request.seeds or (1 if request.quick else seeds)
         source = request.data or ("shapes" if request.quick else data)
+        if isinstance(source, Path):  # Its files may have changed since this process last read them.
+            load_splits.cache_clear()
+            baselines.frozen_features.cache_clear()
         self._base = Trial(source, device=request.device, **(QUICK_TRIAL if request.quick else {}))
         self.data = Path(source).resolve().stem
         self.parts = self._base.load()
@@ -93,7 +99,8 @@ class Study:
         if method in BASELINES:
             schedule["baseline_points"] = self.size.baseline_points
         if method in BY_GRADIENT:
-            schedule["epochs"] = epochs(self.size.baseline_clouds, 1, most)
+            schedule["epochs"] = self._descent_epochs(method, share, self.size.baseline_clouds)
+            schedule["whole_clouds"] = True
         return replace(self._base, method=method, init=init, share=share, **(schedule | changes))
 
     def rescheduled(self, tuned: Trial, share: float = 1.0) -> Trial:
@@ -109,8 +116,7 @@ class Study:
         """A tuned trial's test run. Gradient descent is still improving at the length that a search can afford."""
         if trial.method not in BY_GRADIENT:
             return trial
-        epochs = self._epochs(trial.share, self.size.final_baseline_clouds, 1, Settings.classifier_epochs)
-        return replace(trial, epochs=epochs)
+        return replace(trial, epochs=self._descent_epochs(trial.method, trial.share, self.size.final_baseline_clouds))
 
     def map(self, function: Callable[..., Any], trials: Sequence[Trial], **options: Any) -> list[Any]:
         return self.sweep.map(function, [trial.as_job() | options for trial in trials])
@@ -122,7 +128,7 @@ class Study:
 
     def validate(self, groups: Sequence[Sequence[Trial]]) -> list[list[float]]:
         """Each trial's validation accuracy; 0 if it diverged."""
-        held_out = [replace(trial, validation=True, seed=SEARCH_SEED) for group in groups for trial in group]
+        held_out = [_for_search(trial) for group in groups for trial in group]
         results = iter(self.score(held_out))
         return [[next(results).get("accuracy", 0.0) for _ in group] for group in groups]
 
@@ -141,9 +147,12 @@ class Study:
         best = self._best(groups)
         for _ in range(self.size.extensions):
             for group, trial in zip(groups, best, strict=True):
+                step = "baseline_lr" if trial.method in BY_GRADIENT else "movement"
                 if len(group) > 1 and trial == group[-1]:
-                    step = "baseline_lr" if trial.method in BY_GRADIENT else "movement"
                     group.append(replace(trial, **{step: 3 * getattr(trial, step)}))
+                elif len(group) > 1 and trial == group[0] and trial.method in BY_GRADIENT:
+                    # A rule's smallest movement leaves the encoder almost untrained, so nothing lies below it.
+                    group.insert(0, replace(trial, baseline_lr=trial.baseline_lr / 3))
             best = self._best(groups)
         return [self.lengthened(trial) for trial in self._best([self._readouts(trial) for trial in best])]
 
@@ -157,7 +166,7 @@ class Study:
         schedule = self.describe()
         for method in dict.fromkeys(trial.method for trial in trials if trial.method in BASELINES):
             trial = self.lengthened(self.trial(method))
-            schedule += f"; {method}: {trial.epochs} epochs on {trial.baseline_points or 'all'} points a cloud"
+            schedule += f"; {method}: {count(trial.epochs, 'epoch')} on {trial.baseline_points or 'all'} points a cloud"
         return {"schedule": schedule, "cells": cells}
 
     def inspect(
@@ -178,11 +187,15 @@ class Study:
         return (
             f"{self.data}, {self.size.name} schedule: {len(trial.load().train.labels):,} training clouds, "
             f"{trial.epochs} encoder and {trial.classifier_epochs} classifier epochs, "
-            f"{count_seeds(self.seeds)}"
+            f"{count(self.seeds, 'seed')}"
         )
 
     def _epochs(self, share: float, shown: float, least: int, most: int) -> int:
         return max(least, round(min(most, shown / (share * self.clouds))))
+
+    def _descent_epochs(self, method: str, share: float, shown: float) -> int:
+        cost = AUTOENCODER_COST if method == "autoencoder" else 1
+        return self._epochs(share, shown / cost, 1, Settings.classifier_epochs)
 
     def _best(self, groups: Sequence[Sequence[Trial]]) -> list[Trial]:
         scores = iter(self.validate([group for group in groups if len(group) > 1]))
@@ -201,6 +214,12 @@ class Study:
         return [trial, *(replace(trial, readout=readout) for readout in others)]
 
 
+def _for_search(trial: Trial) -> Trial:
+    """Without WTA a trial is dear and neither init collapses, so both share one search, which stays on few points."""
+    init = INITS[0] if trial.method in BASELINES else trial.init
+    return replace(trial, validation=True, seed=SEARCH_SEED, init=init, whole_clouds=False)
+
+
 def cell(trial: Trial) -> dict[str, Any]:
     step = f"lr {trial.baseline_lr:g}" if trial.method in BY_GRADIENT else f"movement {trial.movement:.3g}"
     method = trial.method
@@ -209,8 +228,8 @@ def cell(trial: Trial) -> dict[str, Any]:
     return {"method": method, "init": trial.init, "step": step, "readout": trial.readout}
 
 
-def count_seeds(seeds: int) -> str:
-    return f"{seeds} seed{'s' * (seeds > 1)}"
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def first_best(scores: Sequence[float]) -> int:

@@ -59,6 +59,8 @@ class Trial:
     baseline_lr: float = 1e-3
     baseline_points: int | None = None
     """A baseline sees this many random points of each cloud."""
+    whole_clouds: bool = False
+    """Once its encoder is trained, it sees all the points."""
 
     def as_job(self) -> dict[str, Any]:
         """The fields that depart from the defaults."""
@@ -75,8 +77,12 @@ class Trial:
         }
         return Settings(**(shared | own))
 
+    @property
+    def scored_points(self) -> int | None:
+        return None if self.whole_clouds else self.baseline_points
+
     def load(self) -> "Parts":
-        train, held_out, names = _load(self.data, self.points, self.scaling, self.device)
+        train, held_out, names = load_splits(self.data, self.points, self.scaling, self.device)
         if self.validation:
             mask = validation_mask(train.labels, VALIDATION, self.seed)
             train, held_out = train.select(~mask), train.select(mask)
@@ -92,7 +98,7 @@ class Parts(NamedTuple):
 
 
 @lru_cache(maxsize=2)
-def _load(data: Path | str, points: int | None, scaling: str, device: str) -> Parts:
+def load_splits(data: Path | str, points: int | None, scaling: str, device: str) -> Parts:
     dataset = load_dataset(data, Preprocessing(points, scaling=scaling))
     train, test = (
         LabelledClouds(Clouds(split.points, resolve_device(device)), torch.tensor(split.labels)).with_labels()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.baselines import megabytes
 from neaw.experiments.paper.study import Study
+from neaw.experiments.paper.trial import Trial
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 from neaw.settings import INITS, Settings
@@ -33,15 +34,21 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
     methods = ("untrained", "neaw", "backprop")
     trials = study.tune([study.trial(m, init, **network) for network in networks for init in INITS for m in methods])
     if not request.quick:
-        # A linear classifier learns slowly, and is cheap, so its test run gets the paper's epochs.
-        trials = [t if t.hidden else replace(t, classifier_epochs=Settings.classifier_epochs) for t in trials]
+        trials = [trial if trial.hidden else _for_longer(trial) for trial in trials]
     papers = trials[-len(INITS) * len(methods) :]
     trials += [replace(t, widths=(*t.widths[:-1], WIDENED * t.widths[-1])) for t in papers]
     numbers = study.compare(trials)
-    numbers["schedule"] += f"; linear classifiers: {trials[0].classifier_epochs} epochs"
+    numbers["schedule"] += f"; linear classifiers: {trials[0].classifier_epochs} epochs, by backprop {trials[2].epochs}"
     for cell, trial in zip(numbers["cells"], trials, strict=True):
         cell |= {"megabytes": megabytes(trial), "widths": trial.widths, "hidden": trial.hidden}
     return numbers
+
+
+def _for_longer(trial: Trial) -> Trial:
+    """A linear classifier learns slowly, and its network is cheap."""
+    if trial.method == "backprop":
+        return replace(trial, epochs=min(3 * trial.epochs, Settings.classifier_epochs))
+    return replace(trial, classifier_epochs=Settings.classifier_epochs)
 
 
 def tabulate(numbers: show.Numbers) -> str:

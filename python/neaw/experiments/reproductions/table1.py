@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from neaw.experiments.paper import presentation as show
-from neaw.experiments.paper.study import PAPER_LR, RULES, Study, count_seeds
+from neaw.experiments.paper.study import PAPER_LR, RULES, Study, count
 from neaw.experiments.registry import Request
 from neaw.experiments.sweep import Sweep
 
@@ -22,7 +22,7 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
     for cell, runs in zip(trained, study.test(literal, seeds=seeds), strict=True):
         cell["paper_rate"] = runs
     numbers["schedule"] += (
-        f"; at the paper's rate of {PAPER_LR}: {literal[0].epochs} encoder epochs, {count_seeds(seeds)}"
+        f"; at the paper's rate of {PAPER_LR}: {literal[0].epochs} encoder epochs, {count(seeds, 'seed')}"
     )
     return numbers
 
