@@ -5,7 +5,9 @@ TORCH ?= torch
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt \
 	$(shell find csrc neaw_kernels python -type f -not -name '*.pyc' -not -path '*.egg-info/*')
-KERNEL_TESTS := tests/ops tests/losses/test_values.py tests/training/test_classifier_steps.py
+# The tests of each CPU module of csrc/. tests/ops has those of cpu, checks and gradients.
+KERNEL_TESTS := tests/ops tests/layers/test_conv_cpu.py tests/losses/test_values.py \
+	tests/training/test_classifier_steps.py
 
 # Packages are installed without bytecode, so Python has to keep what it compiles: else torch imports three times slower.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +33,7 @@ sanitize: $(VENV)/installed $(VENV)/tools
 	$(BIN)/cmake --build build/sanitize
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitize/lib \
-		$(BIN)/pytest -q -n auto --capture=sys $(KERNEL_TESTS) -k 'cpu and not two_to_the_31'
+		$(BIN)/pytest -q -n auto --capture=sys $(KERNEL_TESTS) -k 'not (reference or test_compile or two_to_the_31)'
 
 oldest-triton: $(VENV)/installed $(VENV)/tools
 	$(BIN)/pip install -q --no-compile --no-deps --upgrade --target build/triton-3.6 triton==3.6.0
