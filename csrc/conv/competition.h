@@ -15,7 +15,8 @@ template <class T>
 class Competition {
   static constexpr int L = kLanes<T>;
   static constexpr int kTile = NEAW_VECTOR_BYTES == 16 ? 4 : 6;  // patches: with a panel, they fill the registers
-  static constexpr int kTask = 192;                              // patches that meet a panel while it is in the cache
+  static constexpr int kTileWidth = NEAW_VECTOR_BYTES == 64 ? 4 : 2, kListWidth = 12;  // a panel's vectors, at most
+  static constexpr int kTask = 192;  // patches that meet a panel while it is in the cache
 
   using Winner = Extreme<T, T, true>;
   struct Patch {
@@ -28,8 +29,8 @@ class Competition {
   struct Scratch {
     Patch* patches;
     Winner* winners;
-    Entry<T>* lists;   // [kTask, list_stride]
-    int64_t* longest;  // list of each tile
+    List<T>* lists;
+    Entry<T>* entries;  // of the lists
   };
 
  public:
@@ -37,7 +38,6 @@ class Competition {
       : job_(job),
         out_(out),
         inputs_(job.inputs()),
-        list_stride_(inputs_ + NonZeros<T>::kSlack),
         parts_(ceil_div(job.patches, kTask)),
         task_parts_(max<int64_t>(1, kTask / job.patches)),
         given_(job, job.pixels),
@@ -48,14 +48,14 @@ class Competition {
         entries_(job, 1, arena),
         nearest_(out.nearest ? arena.take<Least<T>>(job.images * parts_ * panels_.vectors()) : nullptr) {
     for (int thread = 0; thread < threads; ++thread) {
-      scratch_.push_back({arena.take<Patch>(kTask), arena.take<Winner>(kTask),
-                          arena.take<Entry<T>>(kTask * list_stride_), arena.take<int64_t>(kTask / kTile)});
+      scratch_.push_back({arena.take<Patch>(kTask), arena.take<Winner>(kTask), arena.take<List<T>>(kTask),
+                          arena.take<Entry<T>>(kTask * inputs_ + NonZeros<T>::kSlack)});
     }
   }
 
   // Every thread of the team calls this.
   void run(Team team) {
-    panels_.prepare(team);
+    panels_.find_centre(team);
     const bool moved = panels_.moved();
     const Images<T> images(job_, moved ? centred_ : given_.begin);
     const int64_t size = job_.area * job_.channels, begin = team.begin(job_.images), end = team.end(job_.images);
@@ -63,6 +63,7 @@ class Competition {
     filled_ += std::count_if(images.begin + begin * size, images.begin + end * size, [](T x) { return x != 0; });
     team.barrier();
     const bool sparse = skipping_pays();
+    panels_.lay_out(team, panel_width(sparse));
     for (int64_t image = begin; sparse && image < end; ++image) non_zeros_.find(image, images.begin + image * size);
     team.barrier();
     for (int64_t part; (part = next_part_.fetch_add(task_parts_)) < job_.images * parts_;) {
@@ -88,8 +89,14 @@ class Competition {
   // Both sides are about a patch's cycles. A listed entry loads its own weights, where a tile shares them.
   bool skipping_pays() const {
     const double size = double(job_.area) * job_.channels, products = double(inputs_) * panels_.vectors();
-    const double listed = 1.5 * products * filled_ / (size * job_.images), listing = 8.0 * job_.runs + 20;
+    const double entry = 1.2 * max<int64_t>(panels_.vectors(), 4);  // a sum waits four cycles for the one before
+    const double listed = entry * inputs_ * filled_ / (size * job_.images), listing = 8.0 * job_.runs + 20;
     return size < 1 << 30 && listed + listing + 0.3 * size / job_.patches < 0.5 * products;
+  }
+
+  // A list's panels are of one width, since a narrow one would wait on its sums.
+  int64_t panel_width(bool sparse) const {
+    return sparse ? ceil_div(panels_.vectors(), ceil_div(panels_.vectors(), kListWidth)) : kTileWidth;
   }
 
   // An image has `parts_` parts of at most kTask patches. A task is one part, or several small images.
@@ -104,80 +111,85 @@ class Competition {
         scratch.patches[count++] = {x, nearest, image, Int<T>(number), nearest ? sums_.half_norm(images, x) : 0};
       }
     }
-    const int padded = round_up(count, kTile);  // a patch that is offered twice changes no minimum
-    std::fill(scratch.patches + count, scratch.patches + padded, scratch.patches[count - 1]);
-    for (int tile = 0; sparse && tile < padded; tile += kTile) list_tile(scratch, tile);
-    for (int64_t vector = 0; vector < panels_.vectors(); vector += Panels<T>::kWidest) {
-      sparse ? meet<true>(scratch, padded, vector) : meet<false>(scratch, padded, vector);
+    if (sparse) non_zeros_.list(scratch.patches, count, scratch.lists, scratch.entries);
+    // A patch that is offered twice changes no minimum.
+    std::fill(scratch.patches + count, scratch.patches + round_up(count, kTile), scratch.patches[count - 1]);
+    const int64_t vectors = panels_.vectors(), widest = panel_width(sparse);
+    for (int64_t vector = 0; vector < vectors; vector += widest) {
+      const int width = min(widest, vectors - vector);
+      sparse ? meet_lists(scratch, count, vector, width) : meet_tiles(scratch, count, vector, width);
     }
     for (int i = 0; i < count; ++i) write_patch(scratch.patches[i], scratch.winners[i]);
   }
 
-  void list_tile(const Scratch& scratch, int tile) const {
-    Entry<T>* lists = scratch.lists + tile * list_stride_;
-    int64_t sizes[kTile], longest = 0;
-    for (int t = 0; t < kTile; ++t) {
-      const Patch& patch = scratch.patches[tile + t];
-      longest = max(longest, sizes[t] = non_zeros_.list(patch.image, patch.number, lists + t * list_stride_));
-    }
-    for (int t = 0; t < kTile; ++t) {
-      std::memset(lists + t * list_stride_ + sizes[t], 0, (longest - sizes[t]) * sizeof(Entry<T>));
-    }
-    scratch.longest[tile / kTile] = longest;
-  }
-
-  template <int Width, class Visit>
-  static NEAW_INLINE void each_score(Visit visit) {
+  template <int Count, class Visit>
+  static NEAW_INLINE void unrolled(Visit visit) {
     NEAW_UNROLL
-    for (int t = 0; t < kTile; ++t) {
-      NEAW_UNROLL
-      for (int v = 0; v < Width; ++v) visit(t, v);
-    }
+    for (int i = 0; i < Count; ++i) visit(i);
   }
 
-  // The task's patches meet the panel that begins with the vector `first`.
-  template <bool sparse, int Width = Panels<T>::kWidest>
-  __attribute__((noinline)) void meet(const Scratch& scratch, int count, int64_t first) const {
+  // The task's patches meet the panel that begins with the vector `first`. A tile shares each weight that it loads.
+  template <int Width = kTileWidth>
+  __attribute__((noinline)) void meet_tiles(const Scratch& scratch, int count, int64_t first, int width) const {
     if constexpr (Width > 1) {
-      if (panels_.width(first) < Width) return meet<sparse, Width - 1>(scratch, count, first);
+      if (width < Width) return meet_tiles<Width - 1>(scratch, count, first, width);
     }
     const Vec<T>*panel = panels_.entries(first), *half_norms = panels_.half_norms(first);
     for (int tile = 0; tile < count; tile += kTile) {
       const Patch* patches = scratch.patches + tile;
       Vec<T> scores[kTile][Width];
-      each_score<Width>([&](int t, int v) { scores[t][v] = half_norms[v]; });
-      if constexpr (sparse) {
-        const Entry<T>* entries = scratch.lists + tile * list_stride_;
-        for (const Entry<T>* end = entries + scratch.longest[tile / kTile]; entries < end; ++entries) {
-          each_score<Width>([&](int t, int v) {
-            const Entry<T>& entry = entries[t * list_stride_];
-            scores[t][v] = fma(splat(entry.value), (panel + int64_t(entry.place) * Width)[v], scores[t][v]);
-          });
-        }
-      } else {
-        const Vec<T>* w = panel;
-        for (const Piece& entry : entries_) {
-          each_score<Width>(
-              [&](int t, int v) { scores[t][v] = fma(splat(patches[t].x[entry.place]), w[v], scores[t][v]); });
-          w += Width;
-        }
+      unrolled<kTile>([&](int t) { unrolled<Width>([&](int v) { scores[t][v] = half_norms[v]; }); });
+      const Vec<T>* w = panel;
+      for (const Piece& entry : entries_) {
+        unrolled<kTile>([&](int t) { add(scores[t], patches[t].x[entry.place], w); });
+        w += Width;
       }
       NEAW_UNROLL
-      for (int t = 0; t < kTile; ++t) {
-        Winner winner = first ? scratch.winners[tile + t] : Winner::none();
-        NEAW_UNROLL
-        for (int v = 0; v < Width; ++v) winner.offer(scores[t][v], lane_numbers<T>() + Int<T>((first + v) * L));
-        scratch.winners[tile + t] = winner;
-      }
+      for (int t = 0; t < kTile; ++t) offer_neurons(scratch.winners[tile + t], scores[t], first);
       if (!nearest_) continue;
       NEAW_UNROLL
-      for (int t = 0; t < kTile; ++t) {
-        const Patch patch = patches[t];
-        NEAW_UNROLL
-        for (int v = 0; v < Width; ++v) {
-          patch.nearest[first + v].offer(as_key<T>(scores[t][v] + patch.half_norm), splat(patch.number));
-        }
+      for (int t = 0; t < kTile; ++t) offer_patch(patches[t], scores[t], first);
+    }
+  }
+
+  // The same from the lists. Patches share no entry then, so each goes alone, and a wide panel shares its entries.
+  template <int Width = kListWidth>
+  __attribute__((noinline)) void meet_lists(const Scratch& scratch, int count, int64_t first, int width) const {
+    if constexpr (Width > 1) {
+      if (width < Width) return meet_lists<Width - 1>(scratch, count, first, width);
+    }
+    const Vec<T>*panel = panels_.entries(first), *half_norms = panels_.half_norms(first);
+    for (int i = 0; i < count; ++i) {
+      Vec<T> scores[Width];
+      unrolled<Width>([&](int v) { scores[v] = half_norms[v]; });
+      const List<T> list = scratch.lists[i];
+      for (const Entry<T>* entry = list.begin; entry < list.end; ++entry) {
+        add(scores, entry->value, panel + (entry->place - list.origin) * Width);
       }
+      offer_neurons(scratch.winners[i], scores, first);
+      if (nearest_) offer_patch(scratch.patches[i], scores, first);
+    }
+  }
+
+  template <int Width>
+  static NEAW_INLINE void add(Vec<T> (&scores)[Width], T x, const Vec<T>* w) {
+    NEAW_UNROLL
+    for (int v = 0; v < Width; ++v) scores[v] = fma(splat(x), w[v], scores[v]);
+  }
+
+  template <int Width>
+  static NEAW_INLINE void offer_neurons(Winner& so_far, const Vec<T> (&scores)[Width], int64_t first) {
+    Winner winner = first ? so_far : Winner::none();
+    NEAW_UNROLL
+    for (int v = 0; v < Width; ++v) winner.offer(scores[v], lane_numbers<T>() + Int<T>((first + v) * L));
+    so_far = winner;
+  }
+
+  template <int Width>
+  static NEAW_INLINE void offer_patch(Patch patch, const Vec<T> (&scores)[Width], int64_t first) {
+    NEAW_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      patch.nearest[first + v].offer(as_key<T>(scores[v] + patch.half_norm), splat(patch.number));
     }
   }
 
@@ -212,7 +224,7 @@ class Competition {
 
   const ConvJob& job_;
   const ConvOutputs& out_;
-  const int64_t inputs_, list_stride_, parts_, task_parts_;
+  const int64_t inputs_, parts_, task_parts_;
   const Images<T> given_;
   const PatchSums<T> sums_;
   const Panels<T> panels_;

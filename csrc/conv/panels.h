@@ -18,8 +18,6 @@ class Panels {
   static constexpr int L = kLanes<T>;
 
  public:
-  static constexpr int kWidest = NEAW_VECTOR_BYTES == 64 ? 4 : 2;  // a panel's vectors; the last may have fewer
-
   Panels(const ConvJob& job, Arena& arena)
       : job_(job),
         weight_(static_cast<const T*>(job.weight)),
@@ -32,7 +30,6 @@ class Panels {
         half_norms_(arena.take<Vec<T>>(vectors_)) {}
 
   int64_t vectors() const { return vectors_; }
-  int width(int64_t first) const { return min<int64_t>(kWidest, vectors_ - first); }
   // [inputs, width]: centre - w, for the panel that begins with the vector `first`.
   const Vec<T>* entries(int64_t first) const { return entries_ + first * inputs_; }
   const Vec<T>* half_norms(int64_t first) const { return half_norms_ + first; }
@@ -41,8 +38,8 @@ class Panels {
     return std::any_of(centre_, centre_ + job_.channels, [](T centre) { return centre != 0; });
   }
 
-  // On return the centre stands. The panels do after the team's next barrier.
-  void prepare(Team team) const {
+  // On return the centre stands.
+  void find_centre(Team team) const {
     sum_columns(team.begin(inputs_), team.end(inputs_));
     team.barrier();
     for (int64_t channel = team.begin(job_.channels); channel < team.end(job_.channels); ++channel) {
@@ -50,7 +47,11 @@ class Panels {
       for (int64_t d = channel; d < inputs_; d += job_.channels) centre_[d] = centre;
     }
     team.barrier();
-    for (int64_t vector = team.begin(vectors_); vector < team.end(vectors_); ++vector) lay_out(vector);
+  }
+
+  // Panels of `width` vectors; the last may have fewer. They stand after the team's next barrier.
+  void lay_out(Team team, int64_t width) const {
+    for (int64_t vector = team.begin(vectors_); vector < team.end(vectors_); ++vector) lay_out(vector, width);
   }
 
  private:
@@ -75,8 +76,8 @@ class Panels {
     return closest;
   }
 
-  void lay_out(int64_t vector) const {
-    const int64_t first = vector / kWidest * kWidest, stride = width(first);
+  void lay_out(int64_t vector, int64_t width) const {
+    const int64_t first = vector / width * width, stride = min(width, vectors_ - first);
     Vec<T>* column = entries_ + first * inputs_ + (vector - first);
     Vec<T> norm{};
     for (int64_t d = 0; d < inputs_; d += L) {

@@ -24,9 +24,9 @@ SHAPES = [
 ]
 
 
-def run(instruction_set, x, weight, dilation=1, check=True):
+def run(instruction_set, x, weight, dilation=1, check=True, stride=(1, 1)):
     """The outputs, then each rule's change."""
-    kernels = InPlace(x, weight, Geometry((1, 1), (dilation,) * 2, (0, 0), (0, 0), "zeros"), check, instruction_set)
+    kernels = InPlace(x, weight, Geometry(stride, (dilation,) * 2, (0, 0), (0, 0), "zeros"), check, instruction_set)
     return blockwise.outputs(kernels, True), {rule: blockwise.change(kernels, rule, 2.0, 0.5) for rule in RULES}
 
 
@@ -64,13 +64,26 @@ def test_integers_tie_to_the_lowest_index(instruction_set, offset):
     assert_close((out.winner, out.nearest), (squares.argmin(2), squares.argmin(1)))
 
 
-def test_skipping_zeros_changes_no_bit(instruction_set):
+@pytest.mark.parametrize(
+    ("image", "neurons", "kernel", "stride", "dilation"),
+    [
+        ((40, 9, 9), 100, (3, 3), (1, 1), 1),
+        ((1, 28, 28), 200, (7, 7), (1, 1), 1),
+        ((9, 20, 13), 90, (3, 5), (1, 2), 1),
+        ((9, 20, 13), 60, (4, 5), (2, 1), 1),
+        ((30, 1, 230), 75, (1, 4), (1, 1), 3),
+        ((30, 9, 10), 130, (2, 3), (1, 1), 2),
+        ((30, 3, 201), 50, (2, 2), (1, 1), 1),
+    ],
+    ids=str,
+)
+def test_skipping_zeros_changes_no_bit(instruction_set, image, neurons, kernel, stride, dilation):
     """The neurons are all but equal, so that rounding picks the winners. Dense neighbours turn the skipping off."""
-    x, weight = torch.randn(8, 40, 9, 9), torch.randn(40, 3, 3) + 1e-7 * torch.randn(100, 40, 3, 3)
-    x[0] = 10 * thinned(x[0])
-    alone, together = run(instruction_set, x[:1], weight)[0], run(instruction_set, x, weight)[0]
+    x, weight = torch.randn(6, *image), torch.randn(image[0], *kernel) + 1e-7 * torch.randn(neurons, image[0], *kernel)
+    x[:2] = 10 * thinned(x[:2])
+    alone, together = (run(instruction_set, batch, weight, dilation, stride=stride)[0] for batch in (x[:2], x))
     assert len(alone.winner.unique()) > 1
-    assert_close(list(alone), [part[:1] for part in together], rtol=0, atol=0)
+    assert_close(list(alone), [part[:2] for part in together], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("share", [1, 0.04], ids=["dense", "sparse"])
