@@ -36,19 +36,22 @@ class InPlace(Patches):
             values.magnitudes("weight", self.neurons)
 
     def compete(self, block: Block) -> WTAOutput:
-        job, out = self._job(block), self._empty_output(block)
+        job = self._job(block)
+        out = empty_output(self.x.new_empty((block.shape[0], block.size, 0)), self.weight.shape[0], self.dtype)
         self._kernels.compete(job.fields, *map(address, out))
         return out
 
     def add_change(self, total: Tensor, block: Block, rule: str, a: float, b: float) -> None:
-        job, out, terms = self._job(block), self._empty_output(block), Rule(*RULES[rule])
-        value = out.value if Coefficient.VALUE in (terms.alpha, terms.gamma) else None
-        by_neuron = (out.counts, out.nearest) if terms.gated else (None, None)
-        self._kernels.compete(job.fields, *map(address, (out.winner, value, None, *by_neuron, None)))
+        job, terms, images = self._job(block), Rule(*RULES[rule]), block.shape[0]
+        winner = self.x.new_empty((images, block.size), dtype=torch.int64)
         if terms.gated:
-            self._add_terms(total, job, rule, out.nearest, activity_gate(out.counts, a, b, self.dtype))
+            counts, nearest = winner.new_empty((2, images, self.weight.shape[0])).unbind()
+            self._kernels.compete(job.fields, *map(address, (winner, None, None, counts, nearest, None)))
+            self._add_terms(total, job, rule, nearest, activity_gate(counts, a, b, self.dtype))
         else:
-            self._add_terms(total, job, rule, out.winner, value)
+            value = torch.empty_like(winner, dtype=self.dtype) if Coefficient.VALUE in RULES[rule] else None
+            self._kernels.compete(job.fields, *map(address, (winner, value, None, None, None, None)))
+            self._add_terms(total, job, rule, winner, value)
 
     def add_gated_change(self, total: Tensor, block: Block, nearest: Tensor, gate: Tensor) -> None:
         self._add_terms(total, self._job(block), "neaw", nearest.contiguous(), gate.to(self.dtype).contiguous())
@@ -58,10 +61,7 @@ class InPlace(Patches):
 
     def _cost(self) -> int:
         """The window, a centred copy or a list of what is not 0, and each neuron's nearest of every 192 patches."""
-        return 2 * self._window_share() + 4 + len(self.neurons) // 96
-
-    def _empty_output(self, block: Block) -> WTAOutput:
-        return empty_output(self.x.new_empty((block.shape[0], block.size, 0)), len(self.neurons), self.dtype)
+        return 2 * self._window_share() + 4 + self.weight.shape[0] // 96
 
     def _job(self, block: Block) -> _Job:
         window = self._window(block)
@@ -72,8 +72,8 @@ class InPlace(Patches):
         run = self._kernel[-1] if self.geometry.dilation[-1] == 1 else 1
         offsets = _grid(tuple(size), (*self._kernel[:-1], self._kernel[-1] // run), tuple(self.geometry.dilation))
         pixels = (address(window), images, window.shape[1:-1].numel(), channels)
-        patches = (address(starts), len(starts), address(offsets), len(offsets), run)
-        neurons = (address(self.neurons), len(self.neurons))
+        patches = (address(starts), starts.numel(), address(offsets), offsets.numel(), run)
+        neurons = (address(self.neurons), self.weight.shape[0])
         return _Job((*pixels, *patches, *neurons, torch.get_num_threads()), (window, starts, offsets))
 
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from neaw_kernels.checks import values
 from neaw_kernels.conv import blockwise, gradients
 from neaw_kernels.conv.geometry import GEOMETRY_SCHEMA, Geometry
-from neaw_kernels.conv.patches import arithmetic_dtype, empty_outputs
+from neaw_kernels.conv.patches import empty_outputs
 from neaw_kernels.registry import op
-from neaw_kernels.structures import swap_order
+from neaw_kernels.structures import compute_dtype, swap_order
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def _fake_wta(x: Tensor, weight: Tensor, by_patch: bool, batched: bool, check: b
 
 
 def _fake_change(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
-    return weight.new_empty(weight.shape, dtype=arithmetic_dtype(x, weight))
+    return weight.new_empty(weight.shape, dtype=compute_dtype(x, weight))
 
 
 @op(

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from neaw_kernels.conv.geometry import Geometry
-from neaw_kernels.structures import WTAOutput, empty_output
+from neaw_kernels.structures import WTAOutput, compute_dtype, empty_output
 
 CPU_BLOCK, DEVICE_BLOCK = 1 << 20, 1 << 25
 """The entries of a block. They do not depend on the thread count, and so neither do the bits."""
@@ -42,14 +42,10 @@ class Block(NamedTuple):
         return self.images, slice(self.first, self.first + self.size)
 
 
-def arithmetic_dtype(x: Tensor, weight: Tensor) -> torch.dtype:
-    return torch.float64 if torch.float64 in (x.dtype, weight.dtype) else torch.float32
-
-
 def empty_outputs(x: Tensor, weight: Tensor, geometry: Geometry, by_patch: bool) -> WTAOutput:
     """Room for those of `wta`. Without `by_patch`, the three that are `[B, N]` get none."""
     points = math.prod(geometry.map_size(x, weight)) if by_patch else 0
-    return empty_output(x.new_empty((x.shape[0], points, 0)), weight.shape[0], arithmetic_dtype(x, weight))
+    return empty_output(x.new_empty((x.shape[0], points, 0)), weight.shape[0], compute_dtype(x, weight))
 
 
 class Patches:
@@ -57,7 +53,7 @@ class Patches:
 
     def __init__(self, x: Tensor, weight: Tensor, geometry: Geometry) -> None:
         self.x, self.weight, self.geometry = x, weight, geometry
-        self.dtype = arithmetic_dtype(x, weight)
+        self.dtype = compute_dtype(x, weight)
         self.neurons = weight.movedim(1, -1).to(self.dtype).flatten(1).contiguous()
         self.map_size = geometry.map_size(x, weight)
         self.count = math.prod(self.map_size)
@@ -65,7 +61,7 @@ class Patches:
         self._kernel, self._spans = weight.shape[2:], geometry.spans(weight)
 
         entries = CPU_BLOCK if x.is_cpu else DEVICE_BLOCK
-        cost = self._cost() + 4 + 8 * len(self.neurons) // self.count  # with its outputs, and its share of its image's
+        cost = self._cost() + 4 + 8 * weight.shape[0] // self.count  # with its outputs, and its share of its image's
         self._room = max(entries // cost, min(LEAST_PATCHES, 8 * entries // cost), 1)
 
     @property
@@ -74,7 +70,7 @@ class Patches:
 
     def blocks(self) -> Iterator[Block]:
         """In the order of the patches. An empty batch has one empty block."""
-        sizes = [len(self._pixels), *self.map_size]
+        sizes = [self.x.shape[0], *self.map_size]
         cut = next(axis for axis in range(len(sizes)) if math.prod(sizes[axis + 1 :]) <= self._room or not sizes[0])
         inner, length = math.prod(sizes[cut + 1 :]), sizes[cut]
         parts = max(math.ceil(length / max(self._room // inner, 1)), 1)
@@ -111,7 +107,7 @@ class Patches:
     def as_weight(self, rows: Tensor) -> Tensor:
         """`[K, D]`, in the patches' order, as a contiguous `[K, C, *kernel]`."""
         return (
-            rows.view(len(rows), *self._kernel, -1)
+            rows.view(rows.shape[0], *self._kernel, -1)
             .movedim(-1, 1)
             .to(self.dtype, memory_format=torch.contiguous_format, copy=True)
         )
@@ -121,8 +117,9 @@ class Patches:
         return max(self.neurons.shape[1], self._window_share())
 
     def _window_share(self) -> int:
-        whole = Block(slice(0, 1), tuple(slice(0, size) for size in self.map_size), 0)
-        return math.ceil(self.x.shape[1] * math.prod(map(len, self._reach(whole))) / self.count)
+        axes = zip(self.map_size, self.geometry.stride, self._spans, strict=True)
+        pixels = math.prod([(patches - 1) * stride + span for patches, stride, span in axes])
+        return math.ceil(self.x.shape[1] * pixels / self.count)
 
     def _reach(self, block: Block) -> list[range]:
         """The pixels under a block along each axis. Those of the padding lie outside the image."""
@@ -135,15 +132,14 @@ class Patches:
     def _window(self, block: Block) -> Tensor:
         """`[images, *reach, C]`, padded."""
         reach, pixels = self._reach(block), self._pixels[block.images]
+        if reach == [range(size) for size in pixels.shape[1:-1]]:
+            return pixels.to(self.dtype).contiguous()
         if not self._is_zero_padded(reach):
             sources: tuple[Any, ...] = (slice(None), *self._sources(reach))
             return pixels[sources].to(self.dtype).contiguous()
         inside, source = self._overlap(reach)
-        shape, pixels = (len(pixels), *map(len, reach), pixels.shape[-1]), pixels[source]
-        if pixels.shape == shape:
-            return pixels.to(self.dtype).contiguous()
-        window = pixels.new_zeros(shape, dtype=self.dtype)
-        window[inside] = pixels
+        window = pixels.new_zeros((pixels.shape[0], *map(len, reach), pixels.shape[-1]), dtype=self.dtype)
+        window[inside] = pixels[source]
         return window
 
     def _view(self, window: Tensor, block: Block) -> Tensor:
