@@ -59,9 +59,8 @@ def share(pairs: int) -> float:
 def sum_by_sample(values: Tensor, sample: Tensor, samples: int) -> Tensor:
     """`[T, B, C]`: each of `values [T, M, C]` added to its `sample [M]`, in the same order on every run."""
     target = sample + torch.arange(0, len(values) * samples, samples, device=sample.device)[:, None]
-    return torch.ops.neaw._sum_rows(values.flatten(0, 1), target.view(-1), len(values) * samples).unflatten(
-        0, (-1, samples)
-    )
+    sums = torch.ops.neaw._sum_rows(values.flatten(0, 1), target.view(-1), len(values) * samples)
+    return sums.unflatten(0, (-1, samples))
 
 
 def _tally(first: Tensor, second: Tensor, shape: tuple[int, int], dtype: torch.dtype) -> Tensor:

@@ -18,8 +18,18 @@ ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OLDEST_TORCH = next(re.sub(">=(.*)", r"==\1.0", need) for need in PROJECT["project"]["dependencies"] if "torch" in need)
 TORCH = os.environ.get("TORCH", "torch")
-UNSET = ("PYTHONPATH", "NEAW_CUDA", "CUDACXX", "CUDA_HOME", "CUDA_PATH")
+UNSET = ("PYTHONPATH", "NEAW_CUDA", "CUDACXX", "CUDA_HOME", "CUDA_PATH", "PYTHONDONTWRITEBYTECODE")
 NVCCS = [nvcc for folder in (*os.get_exec_path(), "/usr/local/cuda/bin") if (nvcc := Path(folder, "nvcc")).exists()]
+CPU_MODULES = {f"_neaw_{path.parent.name}" for path in ROOT.glob("csrc/*/CMakeLists.txt")} - {"_neaw_cuda"}
+# Those that lean on the compiler, or on torch's private names.
+SLICE = [
+    *(f"ops/test_{name}.py" for name in ("gradients", "range_checks", "stack", "threads", "updates")),
+    "ops/test_compile.py::test_opcheck",
+    "layers/test_conv_cpu.py",
+    "layers/test_optimisers.py",
+    "losses/test_values.py",
+    "training/test_classifier_steps.py",
+]
 
 
 def run(*command, cwd=None, **variables):
@@ -34,6 +44,12 @@ def install_and_try(folder, torch, package, **variables):
     run(python, "-m", "pip", "install", "-q", "--no-compile", torch, package, cwd=folder, **variables)
     run(python, ROOT / "tests/install/smoke.py", cwd=folder, NEAW_CACHE_DIR=str(folder / "cache"))
     return {module.name.partition(".")[0] for module in folder.glob("venv/lib/*/site-packages/_neaw_*")}
+
+
+def run_slice(folder):
+    python = folder / "venv/bin/python"
+    run(python, "-m", "pip", "install", "-q", "--no-compile", "hypothesis", "pytest>=9")
+    run(python, "-m", "pytest", "-q", "-k", "not reference", *(ROOT / "tests" / test for test in SLICE), cwd=folder)
 
 
 @pytest.fixture(scope="session")
@@ -66,14 +82,17 @@ def wheel(sdist, dist, without_nvcc):
 
 @pytest.mark.parametrize("torch", [OLDEST_TORCH, "torch"], ids=["oldest", "newest"])
 def test_one_wheel_built_without_nvcc_serves_each_torch(wheel, torch, tmp_path):
-    assert "_neaw_cuda" not in install_and_try(tmp_path, torch, wheel)
+    assert install_and_try(tmp_path, torch, wheel) == CPU_MODULES
+    run_slice(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++")
 def test_the_sdist_builds_with_clang(sdist, without_nvcc, tmp_path):
-    assert "_neaw_cuda" not in install_and_try(tmp_path, TORCH, sdist, CXX="clang++", **without_nvcc)
+    assert install_and_try(tmp_path, TORCH, sdist, CXX="clang++", **without_nvcc) == CPU_MODULES
     assert b"clang version" in next(tmp_path.glob("venv/lib/*/site-packages/_neaw_cpu*")).read_bytes()
+    run_slice(tmp_path)
 
 
 def test_a_git_url_installs_the_last_commit_with_cuda_where_there_is_nvcc(tmp_path):
-    assert ("_neaw_cuda" in install_and_try(tmp_path, TORCH, f"git+{ROOT.as_uri()}")) == bool(NVCCS)
+    expected = CPU_MODULES | ({"_neaw_cuda"} if NVCCS else set())
+    assert install_and_try(tmp_path, TORCH, f"git+{ROOT.as_uri()}") == expected

@@ -1,6 +1,8 @@
 """Runs the main jobs briefly on whatever `neaw` is installed, in the current folder. It needs no test tools."""
 
 import json
+import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -21,15 +23,19 @@ def openmp_runtimes():
     return set(re.findall(r"\S+/lib[gi]?omp\b\S*", Path("/proc/self/maps").read_text()))
 
 
+print("torch", torch.__version__)
 torchs = openmp_runtimes()
 
 import neaw_kernels  # noqa: E402
 
 assert Path(neaw_kernels.__file__).is_relative_to(sys.prefix), "this is the checkout, not the installed package"
-neaw_kernels.losses.lpl_loss(torch.randn(8, 4), groups=torch.arange(8) // 2)
+for module in pkgutil.iter_modules():
+    if module.name.startswith("_neaw_"):
+        neaw_kernels.native.load(module.name)
 assert openmp_runtimes() == torchs, f"a second OpenMP runtime would compete with torch's: {openmp_runtimes()}"
 
-assert "without OpenMP" not in neaw("doctor")
+os.environ |= {"OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
+assert re.search(r"CPU threads: +2$", neaw("doctor"), re.MULTILINE)
 
 neaw("train --data shapes --points 256 --epochs 2 --classifier-epochs 20 --out run")
 assert json.loads(Path("run/metrics.json").read_text())["test_accuracy"] > 0.4  # chance is 0.1
