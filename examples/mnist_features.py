@@ -18,12 +18,20 @@ from neaw.data.download import fetch
 Split = tuple[Tensor, Tensor]
 """Images `[M, 1, 28, 28]` from 0 to 1, and their labels."""
 
+BATCH_SIZE = 64
 
-def learn_features(conv: neaw.WTAConv2d, images: Tensor, steps: int = 200) -> None:
+
+def new_layer() -> neaw.WTAConv2d:
+    conv = neaw.WTAConv2d(1, 128, kernel_size=7, rule="kmeans", init="equal-norm")
+    # Its map is channels-last too then, which pools several times faster.
+    return conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def learn_features(conv: neaw.WTAConv2d, images: Tensor, steps: int = 100) -> None:
     # Adam gives a neuron that seldom wins as long a step as one that often does.
     optimiser = torch.optim.Adam(conv.parameters(), lr=0.03)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for batch in torch.randint(len(images), (steps, 32)):
+    for batch in torch.randint(len(images), (steps, BATCH_SIZE)):
         optimiser.zero_grad()
         conv.accumulate_grad(images[batch])  # in place of a loss and its backward pass
         optimiser.step()
@@ -100,8 +108,7 @@ def main() -> None:
     untrained, learned = [], []
     for seed in options.seeds:
         torch.manual_seed(seed)
-        conv = neaw.WTAConv2d(1, 128, kernel_size=7, rule="kmeans", init="equal-norm")
-        conv.to(memory_format=torch.channels_last)  # so is its map then, which pools several times faster
+        conv = new_layer()
         untrained.append(read_out(conv, train, test))
         learn_features(conv, train[0])
         learned.append(read_out(conv, train, test))
