@@ -11,7 +11,6 @@ from torch import Tensor
 from neaw_kernels.checks import arguments
 from neaw_kernels.conv import ops  # noqa: F401  (registers the ops)
 from neaw_kernels.conv.geometry import Geometry
-from neaw_kernels.rules import resolve_rule
 from neaw_kernels.structures import WTAOutput, swap_order
 
 
@@ -39,20 +38,28 @@ def conv_delta(
     images, batched = _batch(x, weight, geometry)
     options = (batched, check_finite, *geometry)
     if gate is None:
-        change = torch.ops.neaw._conv_change.default(images, weight, *resolve_rule(rule, a, b), *options)
+        change = torch.ops.neaw._conv_change.default(images, weight, rule, a, b, *options)
     else:
         *_, counts, nearest, _ = torch.ops.neaw._conv_wta.default(images, weight, False, *options)
         gates = gate(counts)
+        _require_tensor("gate", gates)
         arguments.require("gate", gates, (*arguments.FLOATS, *arguments.INTEGERS, torch.bool), x.device)
         arguments.require_shape("gate", gates, counts.shape)
         change = torch.ops.neaw._conv_gated_change.default(images, weight, nearest, gates, check_finite, *geometry)
     return change, torch.full((), images.shape[0], device=x.device)
 
 
+def _require_tensor(name: str, given: object) -> None:
+    if not isinstance(given, Tensor):
+        raise TypeError(f"{name} is of type {type(given).__name__}; expected a torch.Tensor")
+    if given.layout is not torch.strided:
+        raise TypeError(f"{name} has layout {given.layout}; expected a dense tensor")
+
+
 def _batch(x: Tensor, weight: Tensor, geometry: Geometry) -> tuple[Tensor, bool]:
     """`x`, checked and as a batch, and whether it was one."""
-    if not isinstance(x, Tensor):
-        raise TypeError(f"x is of type {type(x).__name__}; expected a torch.Tensor")
+    _require_tensor("x", x)
+    arguments.require("weight", weight, arguments.FLOATS, weight.device)
     arguments.require("x", x, arguments.FLOATS, weight.device)
     geometry.require_fit(x, weight)
     return (x, True) if x.ndim == weight.ndim else (x[None], False)

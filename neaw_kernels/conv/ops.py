@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neaw_kernels.checks import values
+from neaw_kernels.checks import arguments, values
 from neaw_kernels.conv import blockwise, gradients
 from neaw_kernels.conv.geometry import GEOMETRY_SCHEMA, Geometry
 from neaw_kernels.conv.patches import empty_outputs
 from neaw_kernels.registry import op
+from neaw_kernels.rules import resolve_rule
 from neaw_kernels.structures import compute_dtype, swap_order
 
 
@@ -59,8 +60,10 @@ def _conv_wta(x: Tensor, weight: Tensor, by_patch: bool, batched: bool, check: b
 def _conv_change(
     x: Tensor, weight: Tensor, rule: str, a: float, b: float, batched: bool, check: bool, *geometry: Any
 ) -> Tensor:
+    arguments.rule(rule, a, b)
     with _naming_pixels(x, weight, batched):
-        return blockwise.change(blockwise.kernels_for(x, weight, Geometry(*geometry), check), rule, a, b)
+        kernels = blockwise.kernels_for(x, weight, Geometry(*geometry), check)
+        return blockwise.change(kernels, *resolve_rule(rule, a, b))
 
 
 @op(

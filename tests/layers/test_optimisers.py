@@ -136,3 +136,17 @@ def test_a_layer_that_awaits_a_step_can_be_freed():
     del layer
     gc.collect()
     assert residual() is None
+
+
+@pytest.mark.parametrize("case", ["layer", "conv2d"], indirect=True)
+def test_a_parametrized_weight_is_refused_since_its_step_would_be_lost(case):
+    layer, x = case()
+    torch.nn.utils.parametrizations.weight_norm(layer)
+    for update in (lambda: layer.learn(x, 0.1), lambda: layer.accumulate_grad(x)):
+        with pytest.raises(ValueError, match="parametrization"):
+            update()
+
+
+def test_a_rate_in_the_place_of_the_group_is_refused():
+    with pytest.raises(TypeError, match="group is of type float"):
+        WTAConv1d(2, 8, 3).accumulate_grad(torch.randn(2, 20), 0.1)

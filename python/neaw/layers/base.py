@@ -37,6 +37,8 @@ class WTAModule(nn.Module):
         if init not in INITS:
             raise ValueError(f"unknown init {init!r}; choose from {', '.join(INITS)}")
         self.rule, self.a, self.b = nk.resolve_rule(rule, a, b)
+        if gate is not None and not callable(gate):
+            raise TypeError(f"gate is of type {type(gate).__name__}; expected a function from counts to a gate")
         if gate is not None and rule != "neaw":
             raise ValueError(f"a gate replaces that of the rule 'neaw', and cannot be used with {rule!r}")
         self.init, self.gate, self.synchronize = init, gate, synchronize
@@ -54,10 +56,21 @@ class WTAModule(nn.Module):
             self.weight.copy_(nn.functional.normalize(self.weight.flatten(1), dim=1).view_as(self.weight) * 3**-0.5)
         self.residual.zero_()
 
+    def weight_to_update(self) -> Tensor:
+        """`weight`, unless that is computed anew for each call: a step would then be lost without a word."""
+        if "weight" not in self._parameters:
+            raise ValueError(
+                "weight is computed from other tensors, as under a parametrization or pruning, so a rule cannot update "
+                "it; constrain it in place after each step"
+            )
+        return self.weight
+
     def extra_repr(self) -> str:
         return f"rule={self.rule!r}, a={self.a}, b={self.b}"
 
     def _synchronizes(self, group: "dist.ProcessGroup | None") -> bool:
+        if group is not None and not isinstance(group, dist.ProcessGroup):  # as a rate given to accumulate_grad is
+            raise TypeError(f"group is of type {type(group).__name__}; expected a process group or None")
         return self.synchronize and world_size(group) > 1
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:

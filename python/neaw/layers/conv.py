@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, SupportsIndex
 
 import torch
 import torch.distributed as dist
@@ -39,8 +39,11 @@ class _WTAConv(WTAModule):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        if in_channels < 1 or out_channels < 1:
-            raise ValueError(f"in_channels and out_channels must be at least 1, not {in_channels} and {out_channels}")
+        for name, channels in (("in_channels", in_channels), ("out_channels", out_channels)):
+            if not isinstance(channels, SupportsIndex):
+                raise TypeError(f"{name} is {channels!r}; expected an integer")
+            if channels < 1:
+                raise ValueError(f"{name} is {channels}; it must be at least 1")
         if padding_mode not in PADDING_MODES:
             raise ValueError(f"unknown padding_mode {padding_mode!r}; choose from {', '.join(PADDING_MODES)}")
         kernel_size, stride = self._sizes("kernel_size", kernel_size, 1), self._sizes("stride", stride, 1)

@@ -65,7 +65,7 @@ class WTALayer(WTAModule):
         if self.gate is None and not self._synchronizes(group):
             return nk.wta_step(
                 x,
-                self.weight,
+                self.weight_to_update(),
                 lr,
                 self.rule,
                 self.a,

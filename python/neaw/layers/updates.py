@@ -27,7 +27,7 @@ def apply_changes(
     check_finite: bool,
 ) -> None:
     """Update all `layers` or none."""
-    weights: list[Tensor] = [layer.weight for layer in layers]
+    weights = [layer.weight_to_update() for layer in layers]
     *changes, clouds = _global_changes(weights, local_changes, synchronize, group, check_finite)
     residuals = [layer.residual for layer in layers]
     nk.apply_delta(weights, changes, clouds, lr, residuals=residuals, check_finite=check_finite)
@@ -43,7 +43,7 @@ def accumulate_changes(
     check_finite: bool,
 ) -> None:
     """Subtract `scale` times the mean change from the `.grad` of all `layers`, or of none."""
-    weights: list[Tensor] = [layer.weight for layer in layers]
+    weights = [layer.weight_to_update() for layer in layers]
     factor = torch.as_tensor(scale, dtype=torch.float64, device="cpu")
     arguments.require_shape("scale", factor, ())
     arguments.update(weights, None, factor)  # refuses half precision
