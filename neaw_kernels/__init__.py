@@ -11,6 +11,7 @@ from neaw_kernels.functional import (
     wta_delta,
     wta_step,
 )
+from neaw_kernels.moments import local_moments
 from neaw_kernels.rules import RULE_NAMES, activity_gate, resolve_rule
 from neaw_kernels.structures import OneHot, WTAOutput
 
@@ -20,6 +21,7 @@ __all__ = [
     "WTAOutput",
     "activity_gate",
     "apply_delta",
+    "local_moments",
     "losses",
     "resolve_rule",
     "stack_delta",

@@ -1,0 +1,32 @@
+// The _neaw_moments module. Only neaw_kernels/moments.py calls it, with checked, contiguous tensors.
+#include <pybind11/pybind11.h>
+
+#include <string>
+
+#include "common/parallel.h"
+#include "moments/moments.h"
+
+namespace py = pybind11;
+
+namespace neaw {
+namespace {
+
+// An empty name takes the fastest instruction set.
+void run(const std::string& name, uintptr_t x, uintptr_t lengths, uintptr_t radii, uintptr_t out, int64_t clouds,
+         int64_t points, int64_t scales, int64_t sample, bool wide, int threads) {
+  const MomentsJob job{(void*)x, (int64_t*)lengths, (double*)radii, (void*)out, clouds, points, scales, sample, wide,
+                       threads};
+#define NEAW_RUN(isa, supported) \
+  if ((name.empty() || name == #isa) && (supported)) return isa::local_moments(job);
+  NEAW_FOR_EACH_ISA(NEAW_RUN)
+  throw py::value_error("this CPU has no instruction set " + name);
+}
+
+}  // namespace
+}  // namespace neaw
+
+PYBIND11_MODULE(_neaw_moments, module) {
+  neaw::watch_forks();
+  module.attr("interface_version") = NEAW_INTERFACE_VERSION;
+  module.def("local_moments", neaw::run, py::call_guard<py::gil_scoped_release>());
+}
