@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,19 @@ def prepare_run_directory(directory: str | os.PathLike[str], overwrite: bool = F
 
 
 @contextmanager
+def leave_no_empty_folders(folder: Path) -> Iterator[None]:
+    """If the block fails, remove `folder` and its parents, as far as they are new and still empty."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        yield
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+@contextmanager
 def lock_run_directory(folder: Path) -> Iterator[None]:
     """Keep other runs out of `folder` for the block, and clear away the temporary files of a killed one."""
     from filelock import FileLock, Timeout
@@ -65,4 +78,6 @@ def lock_run_directory(folder: Path) -> Iterator[None]:
             leftover.unlink()
         yield
     finally:
+        if [path.name for path in folder.glob("*")] == [".lock"]:
+            (folder / ".lock").unlink()
         lock.release()

@@ -39,11 +39,11 @@ def embed(
     import numpy as np
 
     from neaw import load
-    from neaw.storage import atomic_write
+    from neaw.storage import atomic_write, leave_no_empty_folders
 
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists; choose another --out, or pass --overwrite to replace it")
-    with atomic_write(out) as temporary, temporary.open("wb") as file:
+    with leave_no_empty_folders(out.parent), atomic_write(out) as temporary, temporary.open("wb") as file:
         loaded, files = load(model, device), _without_folders(files)
         features = loaded.transform(files)
         np.savez(file, features=features, paths=np.array(files))

@@ -95,7 +95,7 @@ def _run(settings: Settings, out: Path, overwrite: bool, device_name: str) -> No
     from neaw.rhm import trainer
 
     device = distributed.resolve_device(device_name)
-    with distributed.process_group(device):
+    with storage.leave_no_empty_folders(out), distributed.process_group(device):
         storage.prepare_run_directory(out, overwrite)
         first, console = distributed.rank() == 0, Console(stderr=True)
         with Progress(console=console, transient=True, disable=not (first and console.is_terminal)) as progress:
