@@ -27,9 +27,12 @@ class FlatAdam:
         """`step` counts from 1."""
         adam_step([self.flat], [self.flat_grad], [self.mean], [self.square], self._step.fill_(step), lr)
         if step % FLUSH_EVERY == 0:
-            # A silent unit's moments decay into denormals, which slow a CPU down. Beside eps they count for nothing.
-            for moment in (self.mean, self.square):
-                torch.hardshrink(moment, FLUSH_BELOW, out=moment)
+            self.flush()
+
+    def flush(self) -> None:
+        """A silent unit's moments decay into denormals, which slow a CPU down. Beside eps they count for nothing."""
+        for moment in (self.mean, self.square):
+            torch.hardshrink(moment, FLUSH_BELOW, out=moment)
 
 
 class Backprop:

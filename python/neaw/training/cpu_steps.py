@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from neaw.training.backprop import FLUSH_BELOW, FlatAdam
+from neaw.training.backprop import FlatAdam
 from neaw_kernels import native
 
 LARGEST_BATCH = 512
@@ -39,8 +39,7 @@ def cpu_steps(
     wide = adam.flat.dtype is torch.float64
     module = native.load("_neaw_classifier")
     loss = module.steps(instruction_set, widths, wide, *addresses, *sizes, lr, torch.get_num_threads())
-    for moment in (adam.mean, adam.square):  # as in `FlatAdam.step`; a mean needs 170 steps from there to a denormal
-        torch.hardshrink(moment, FLUSH_BELOW, out=moment)
+    adam.flush()  # a mean needs 170 steps from there to a denormal
     return loss
 
 
