@@ -22,9 +22,9 @@ from neaw.training import Training
 class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
     """An encoder trained without labels, and a classifier on its features.
 
-    `X` is an array `[M, N, D]` or a list of arrays `[n, D]` of any sizes. Arguments left at None take the preset's
-    value; `neaw.Settings` explains them, and `neaw.data.Preprocessing` explains `points`, `columns`, `up_axis` and
-    `scaling`. `device=None` takes a GPU where there is one.
+    `X` is an array `[M, N, D]` or a list of arrays `[n, D]` of any sizes. `preset` is "paper" or "best", and
+    arguments left at None take its value; `neaw.Settings` explains them, and `neaw.data.Preprocessing` explains
+    `points`, `columns`, `up_axis` and `scaling`. `device=None` takes a GPU where there is one.
 
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
@@ -51,6 +51,12 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         classifier_lr: float | None = None,
         classifier_schedule: str | None = None,
         classifier_dropout: float | None = None,
+        classifier_smoothing: float | None = None,
+        classifier_scaling: str | None = None,
+        rotations: int | None = None,
+        radii: Sequence[float] | None = None,
+        axes: Sequence[str] | None = None,
+        readouts: Sequence[str] | None = None,
         points: int | None = None,
         columns: str | None = None,
         up_axis: str = Preprocessing.up_axis,
@@ -75,6 +81,12 @@ class NeAWClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transform
         self.classifier_lr = classifier_lr
         self.classifier_schedule = classifier_schedule
         self.classifier_dropout = classifier_dropout
+        self.classifier_smoothing = classifier_smoothing
+        self.classifier_scaling = classifier_scaling
+        self.rotations = rotations
+        self.radii = radii
+        self.axes = axes
+        self.readouts = readouts
         self.points = points
         self.columns = columns
         self.up_axis = up_axis

@@ -7,8 +7,29 @@ from typing import Any
 
 INITS = ("linear", "equal-norm")
 SCHEDULES = ("cosine", "constant")
+FEATURE_SCALINGS = ("common", "standard")
+AXES = ("world", "radial")
+READOUTS = ("residuals", "distances", "counts")
 
-PRESETS: dict[str, dict[str, Any]] = {"paper": {}}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "best": {
+        "radii": (0.12, 0.25, 0.5),
+        "axes": AXES,
+        "readouts": ("residuals", "distances+counts"),
+        "widths": (48, 512),
+        "init": "data",
+        "rule": "kmeans",
+        "epochs": 4,
+        "batch_size": 8,
+        "lr": 0.5,
+        "hidden": (256,),
+        "classifier_epochs": 20,
+        "classifier_batch_size": 128,
+        "classifier_smoothing": 0.2,
+        "classifier_scaling": "standard",
+    },
+}
 """For each preset, the settings in which it departs from the defaults."""
 
 
@@ -20,9 +41,12 @@ class Settings:
     seed: int = 0
     validation: float = 0.0
     """The share of each class's training clouds that is held out, and scored in place of the test set."""
+    rotations: int = 0
+    """Unless 0, the encoder sees clouds turned about the up axis, and the classifier this many copies of each."""
 
     widths: tuple[int, ...] = (64, 128, 1024)
     init: str = "linear"
+    """The preset `best` can also draw its weights from the "data"."""
     rule: str = "neaw"
     a: float = 1.0
     b: float = 1.0
@@ -44,6 +68,18 @@ class Settings:
     """The cosine lowers the rate from `classifier_lr` towards 0, epoch by epoch."""
     classifier_dropout: float = 0.5
     """The share of the features that is zeroed in each training step."""
+    classifier_smoothing: float = 0.0
+    """The share of each label that is spread evenly over the classes."""
+    classifier_scaling: str = "common"
+    """One factor makes the largest feature 1; "standard" centres and scales each feature on its own."""
+
+    # The preset `best` alone has these.
+    radii: tuple[float, ...] = ()
+    """Of the neighbourhoods that describe a point, in the unit ball."""
+    axes: tuple[str, ...] = ()
+    """Those in which points are described; each gets a layer for each of `widths`."""
+    readouts: tuple[str, ...] = ()
+    """For each of `widths`, what its layers give the classifier: one of READOUTS, or several joined by "+"."""
 
     @classmethod
     def from_preset(cls, preset: str = "paper", **changes: Any) -> "Settings":
@@ -53,14 +89,23 @@ class Settings:
 
     def __post_init__(self) -> None:
         from neaw_kernels import RULE_NAMES  # Not at the top: `neaw --help` reads the defaults without torch.
+        from neaw_kernels.moments import RADII
 
-        named = {"preset": tuple(PRESETS), "init": INITS, "rule": RULE_NAMES, "classifier_schedule": SCHEDULES}
-        for name, choices in named.items():
-            if getattr(self, name) not in choices:
-                raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
-
-        plain: dict[str, Any] = {}
-        for name in ("seed", "epochs"):
+        named = {
+            "preset": tuple(PRESETS),
+            "init": (*INITS, "data") if self.preset == "best" else INITS,
+            "rule": RULE_NAMES,
+            "classifier_schedule": SCHEDULES,
+            "classifier_scaling": FEATURE_SCALINGS,
+        }
+        plain: dict[str, Any] = {name: _chosen(name, getattr(self, name), choices) for name, choices in named.items()}
+        plain["axes"] = tuple(_chosen("axes", name, AXES) for name in _several(self.axes))
+        plain["readouts"] = tuple(
+            "+".join(_chosen("readout", name, READOUTS) for name in str(names).split("+"))
+            for names in _several(self.readouts)
+        )
+        plain["radii"] = tuple(_finite("radii", radius, *RADII) for radius in _several(self.radii))
+        for name in ("seed", "epochs", "rotations"):
             plain[name] = _whole(name, getattr(self, name), least=0)
         for name in ("batch_size", "classifier_epochs", "classifier_batch_size"):
             plain[name] = _whole(name, getattr(self, name), least=1)
@@ -68,7 +113,7 @@ class Settings:
             plain[name] = tuple(_whole(name, width, least=1) for width in _several(getattr(self, name)))
         for name in ("a", "b"):
             plain[name] = _finite(name, getattr(self, name))
-        for name in ("validation", "movement", "classifier_lr", "classifier_dropout"):
+        for name in ("validation", "movement", "classifier_lr", "classifier_dropout", "classifier_smoothing"):
             plain[name] = _finite(name, getattr(self, name), least=0)
         if self.lr is not None:
             rates = tuple(_finite("lr", rate, least=0) for rate in _several(self.lr))
@@ -77,15 +122,36 @@ class Settings:
             plain["lr"] = rates[0] if len(rates) == 1 else rates
         if not plain["widths"]:
             raise ValueError("widths is empty; the encoder needs at least one layer")
-        for name in ("validation", "classifier_dropout"):
+        for name in ("validation", "classifier_dropout", "classifier_smoothing"):
             if plain[name] >= 1:
                 raise ValueError(f"{name} is a share and must be below 1, not {plain[name]}")
         for name, value in plain.items():
             object.__setattr__(self, name, value)
+        self._check_preset()
+
+    def _check_preset(self) -> None:
+        if self.preset != "best":
+            for name in ("radii", "axes", "readouts"):
+                if getattr(self, name):
+                    raise ValueError(f"{name} is a setting of the preset 'best', not of {self.preset!r}")
+        elif not self.axes or self.lr is None:
+            raise ValueError("the preset 'best' needs axes and lr; Settings.from_preset('best') fills in its settings")
+        elif len(self.readouts) != len(self.widths):
+            raise ValueError(
+                f"there are {len(self.widths)} widths for the readouts {', '.join(self.readouts)}; give one each"
+            )
+        elif self.movement != Settings.movement:
+            raise ValueError("movement is a setting of the preset 'paper'; with 'best', set lr")
 
 
 def _several(value: Any) -> tuple[Any, ...]:
-    return (value,) if isinstance(value, Real) else tuple(value)
+    return (value,) if isinstance(value, Real | str) else tuple(value)
+
+
+def _chosen(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+    return str(value)
 
 
 def _whole(name: str, value: Any, least: int) -> int:
@@ -94,9 +160,11 @@ def _whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def _finite(name: str, value: Any, least: float = -math.inf) -> float:
+def _finite(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     if not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {value!r}")
     if float(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value!r}")
+    if float(value) > most:
+        raise ValueError(f"{name} must be at most {most}, not {value!r}")
     return float(value)

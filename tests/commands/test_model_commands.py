@@ -81,6 +81,9 @@ def test_embed_writes_features_and_keeps_an_existing_file(trained, scans, tmp_pa
         (["--widths", "64,wide"], "--widths takes whole numbers"),
         (["--lr", "0.1", "0.2"], "2 rates for 3 layers"),
         (["--lr", "0.1", "--movement", "1"], "one of them"),
+        (["--radii", "0.2"], "radii is a setting of the preset 'best'"),
+        (["--preset", "best", "--widths", "8"], "1 widths for the readouts"),
+        (["--preset", "best", "--axes", "polar"], "unknown axes 'polar'"),
         (["--device", "gpu"], "unknown device"),
         (["--device", "cuda:99"], "not available"),
     ],
@@ -89,6 +92,24 @@ def test_a_bad_option_is_named_before_any_work(tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         run("train", *options, "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_refused_run_leaves_no_folder_of_its_making(tmp_path):
+    (tmp_path / "mine").mkdir()
+    for out in (tmp_path / "runs" / "new", tmp_path / "mine"):
+        with pytest.raises(FileNotFoundError):
+            run("train", "--data", tmp_path / "absent.npz", "--out", out)
+    assert list(tmp_path.rglob("*")) == [tmp_path / "mine"]
+
+
+def test_the_preset_best_trains_predicts_and_reports(scans, tmp_path):
+    data, folder = write_rods(tmp_path / "rods.npz"), tmp_path / "run"
+    small = ["--widths", 4, 8, "--readouts", "residuals", "counts", "--radii", 0.5, 1, "--epochs", 1, "--hidden", 16]
+    run("train", "--preset", "best", "--data", data, *small, "--classifier-lr", 0.01, "--out", folder)
+    assert json.loads((folder / "metrics.json").read_text())["test_accuracy"] > 0.9
+    assert run("predict", folder, scans[2]).stdout.split("\t")[1] == NAMES[2]
+    run("report", folder)
+    assert "winners in layer 4" in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_help_imports_no_torch():

@@ -26,6 +26,11 @@ def small_settings(**changes):
     return replace(Settings(**SMALL), **changes)
 
 
+def small_best(**changes):
+    small = {"widths": (4, 8), "radii": (0.5, 1.0), "epochs": 1, "batch_size": 2, "hidden": (16,)}
+    return Settings.from_preset("best", **small | {"classifier_lr": 0.01} | changes)
+
+
 def rods(count, seed=0, points=32):
     """Clouds stretched along the axis that their label names, sorted by label, away from the origin."""
     rng = np.random.default_rng(seed)

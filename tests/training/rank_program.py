@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -37,6 +38,15 @@ def train_together_and_alone(batch_size):
     together, alone = build_encoder(Settings(widths=(6, 8), seed=rank()), 3), build_encoder(settings, 3)
     EncoderTrainer(together, CLOUDS, settings, data_parallel=True).run()
     EncoderTrainer(alone, CLOUDS, settings).run()
+    return weights_of(together), weights_of(alone)
+
+
+def best_together_and_alone(batch_size):
+    settings = Settings.from_preset("best", widths=(3, 5), epochs=1, batch_size=batch_size, rotations=1)
+    together, alone = (build_encoder(settings, 3).double() for _ in range(2))  # so that no near tie falls otherwise
+    with mock.patch("neaw.training.encoder.PROTOTYPE_STEPS", 4):
+        EncoderTrainer(together, CLOUDS, settings, data_parallel=True).run()
+        EncoderTrainer(alone, CLOUDS, settings).run()
     return weights_of(together), weights_of(alone)
 
 
@@ -105,6 +115,7 @@ if __name__ == "__main__":
         results = {
             "step": [step_together_and_alone(build, cut) for build in builders for cut in (0, 2, 5)],
             "trainer": [train_together_and_alone(batch_size) for batch_size in (1, 4, 9)],
+            "best": [best_together_and_alone(batch_size) for batch_size in (1, 3)],
             "errors": errors(),
             "ddp": inside_ddp(),
             "own group": own_group(),

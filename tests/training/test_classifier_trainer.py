@@ -52,6 +52,34 @@ def test_training_equals_autograd_with_torch_adam(hidden, schedule, monkeypatch)
     assert trainer.history == pytest.approx(losses)
 
 
+def test_standardised_copies_with_smoothed_labels_equal_autograd():
+    settings = Settings(
+        hidden=(9,),
+        classifier_epochs=4,
+        classifier_batch_size=25,
+        classifier_schedule="constant",
+        classifier_dropout=0,
+        classifier_smoothing=0.2,
+        classifier_scaling="standard",
+    )
+    features, labels = task()
+    features[:, 1], labels = 0.5, labels[:25]
+    classifier = build_classifier(settings, 20, 4).double()
+    plain = copy.deepcopy(classifier.layers)
+    ClassifierTrainer(classifier, features, labels, settings, copies=2).run()
+
+    deviation = features.std(0, correction=0)
+    scaled = (features - features.mean(0)) / (deviation + 0.1 * deviation[1::2].mean())
+    optimiser, clouds = torch.optim.Adam(plain.parameters()), torch.arange(25)
+    for epoch in range(4):
+        optimiser.zero_grad()
+        logits = plain(scaled.view(2, 25, 20)[(clouds + epoch) % 2, clouds])
+        torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.2).backward()
+        optimiser.step()
+    features[:, :2] = 7  # what never varied in training must not count
+    torch.testing.assert_close(classifier(features), plain(scaled))
+
+
 @pytest.mark.parametrize("share", [0.25, 0.5])
 def test_dropout_zeroes_its_share_everywhere_and_keeps_the_mean(share):
     features = torch.ones(4001, 8)

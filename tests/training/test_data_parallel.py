@@ -16,7 +16,7 @@ def test_two_ranks_learn_as_one_process_and_fail_together(tmp_path):
     assert finished.returncode == 0, finished.stderr
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
 
-    for name in ("step", "trainer"):
+    for name in ("step", "trainer", "best"):
         assert_close(first[name], second[name], **EXACTLY)
         for together, alone in first[name]:
             assert_close(together, alone)

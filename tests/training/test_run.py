@@ -7,7 +7,7 @@ import pytest
 
 from neaw.storage import lock_run_directory
 from neaw.training import checkpoint, run
-from support.toy_clouds import SMALL_OPTIONS, rod_dataset, small_settings, write_rods
+from support.toy_clouds import SMALL_OPTIONS, rod_dataset, small_best, small_settings, write_rods
 
 SETTINGS = small_settings(classifier_epochs=3)
 
@@ -50,6 +50,16 @@ def test_a_run_stopped_anywhere_resumes_to_the_same_bits(tmp_path, monkeypatch, 
     files = contents(tmp_path / "broken")
     assert set(files) == {"model.safetensors", "metrics.json"}
     assert files["model.safetensors"] == contents(tmp_path / "unbroken")["model.safetensors"]
+
+
+@pytest.mark.parametrize("at_write", [2, 4])  # In the encoder's stage, and in the classifier's.
+def test_the_preset_best_with_rotations_resumes_to_the_same_bits(tmp_path, monkeypatch, at_write):
+    monkeypatch.setattr("neaw.training.encoder.PROTOTYPE_STEPS", 3)
+    settings = small_best(epochs=2, classifier_epochs=3, rotations=2)
+    train(tmp_path / "unbroken", settings)
+    interrupt(tmp_path / "broken", monkeypatch, at_write, settings=settings)
+    assert train(tmp_path / "broken", settings)["resumed"]
+    assert contents(tmp_path / "broken")["model.safetensors"] == contents(tmp_path / "unbroken")["model.safetensors"]
 
 
 def test_a_killed_process_resumes_to_the_same_bits(tmp_path):

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-MAX_MAGNITUDE = 1e15
-"""The largest coordinate or weight that the ops accept."""
+from neaw.data import Preprocessing
+from neaw.model.layout import turn_clouds
+from neaw_kernels.checks.values import LIMIT
 
 RESIDENT_HOST_BYTES = 256 << 20
 """A memory-mapped set up to this size is read once; a larger one is streamed in every pass."""
@@ -30,6 +31,7 @@ class Clouds:
         self.points_per_cloud, self.columns = int(points.shape[1]), int(points.shape[2])
         self._cloud_bytes = max(1, 4 * self.points_per_cloud * self.columns)
         self._rows = torch.arange(len(points))
+        self._turn: tuple[Tensor, Preprocessing] | None = None
         self._resident = self._fits(points)
         self._points = self._to_device(points) if self._resident else points
         self._check_finite()
@@ -41,13 +43,23 @@ class Clouds:
         """Some of the clouds, or all in another order, without copying them."""
         subset = copy.copy(self)
         subset._rows = self._rows[positions]
+        if self._turn is not None:
+            subset._turn = (self._turn[0][positions], self._turn[1])
         return subset
+
+    def turned(self, angles: Tensor, preprocessing: Preprocessing) -> "Clouds":
+        """The clouds, each to be turned about the up axis by its angle when it is read; see `turn_clouds`."""
+        view = copy.copy(self)
+        view._turn = (angles if self._turn is None else angles + self._turn[0], preprocessing)
+        return view
 
     def read(self) -> Tensor:
         """All the clouds, as one tensor on the device."""
         if isinstance(self._points, Tensor):
-            return self._to_device(self._points.index_select(0, self._rows.to(self._points.device)))
-        return self._to_device(self._points[self._rows.numpy()])
+            points = self._to_device(self._points.index_select(0, self._rows.to(self._points.device)))
+        else:
+            points = self._to_device(self._points[self._rows.numpy()])
+        return points if self._turn is None else turn_clouds(points, *self._turn)
 
     def blocks(self, multiple: int = 1) -> Iterator[Tensor]:
         """The clouds in order, a few megabytes at a time. Each block but the last holds a multiple of `multiple`."""
@@ -57,7 +69,7 @@ class Clouds:
 
     def indexed_blocks(self, multiple: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
         """Like `blocks`, as pairs `(data, order)` that stand for `data[order]`. Resident clouds need no copy."""
-        if self._resident and isinstance(self._points, Tensor):
+        if self._resident and self._turn is None and isinstance(self._points, Tensor):
             yield self._points, self._rows.to(self.device)
         else:
             for block in self.blocks(multiple):
@@ -81,7 +93,7 @@ class Clouds:
         for block in self.blocks():
             if not within_range(block):
                 cloud = start + next(i for i, points in enumerate(block) if not within_range(points))
-                raise ValueError(f"cloud {cloud} holds NaN, inf or a coordinate past {MAX_MAGNITUDE:g}")
+                raise ValueError(f"cloud {cloud} holds NaN, inf or a coordinate past {LIMIT:g}")
             start += len(block)
 
 
@@ -94,4 +106,4 @@ def as_clouds(points: Points, device: torch.device) -> Clouds:
 
 def within_range(tensor: Tensor) -> bool:
     """False if `tensor` holds NaN, inf or a magnitude that the ops refuse."""
-    return tensor.numel() == 0 or all(abs(float(end)) <= MAX_MAGNITUDE for end in tensor.detach().aminmax())
+    return tensor.numel() == 0 or all(abs(float(end)) <= LIMIT for end in tensor.detach().aminmax())

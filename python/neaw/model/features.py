@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from neaw.model.clouds import Points, as_clouds
-from neaw.model.encoder import PointEncoder
+from neaw.model.encoder import Encoder
 
 
 @torch.no_grad()
-def feature_blocks(encoder: PointEncoder, points: Points) -> Iterator[Tensor]:
+def feature_blocks(encoder: Encoder, points: Points) -> Iterator[Tensor]:
     """The features of prepared clouds `[M, N, D]`, in order, a block at a time."""
     for block in as_clouds(points, encoder.device).blocks():
         yield encoder(block)
 
 
-def extract_features(encoder: PointEncoder, points: Points) -> Tensor:
+def extract_features(encoder: Encoder, points: Points) -> Tensor:
     """The features `[M, K]` of prepared clouds, on the encoder's device."""
     features = torch.empty(len(points), encoder.out_features, device=encoder.device)
     start = 0
@@ -55,7 +55,7 @@ class Activity:
 
 
 @torch.no_grad()
-def measure_activity(encoder: PointEncoder, points: Points) -> list[Activity]:
+def measure_activity(encoder: Encoder, points: Points) -> list[Activity]:
     """Each layer's activity over prepared clouds `[M, N, D]`."""
     totals = [weight.new_zeros(2, len(weight), dtype=torch.int64) for weight in encoder.weights]
     for block in as_clouds(points, encoder.device).blocks():

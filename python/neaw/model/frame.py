@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from neaw.data import Preprocessing
-from neaw.data.columns import parse_columns
 from neaw.model.clouds import Clouds
+from neaw.model.layout import Layout
 
 SIZE_KEEPING_SCALINGS = ("centre", "none")
 SAMPLE_POINTS = 1 << 20
@@ -23,7 +23,7 @@ def identity_frame(columns: int) -> Tensor:
 
 def fit_frame(clouds: Clouds, preprocessing: Preprocessing) -> Tensor:
     """The frame in which the median cloud just fits the unit ball. Columns other than coordinates are left alone."""
-    coordinates = parse_columns(preprocessing.columns).coordinates if preprocessing.columns else clouds.columns
+    coordinates = Layout.of(clouds.columns, preprocessing.columns).coordinates
     stride = math.ceil(len(clouds) * clouds.points_per_cloud / SAMPLE_POINTS)
     sample = clouds.select(slice(None, None, stride)).read()[..., :coordinates].double()
     origin = sample.mean(1).median(0).values

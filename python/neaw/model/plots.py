@@ -1,5 +1,6 @@
 """Pictures of what an encoder has learned."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+MOST_COLUMNS = 3
+
 
 def plot_activity(activities: Mapping[str, Activity]) -> "Figure":
     """Each neuron's share of the wins, in a panel for each titled activity."""
-    figure, axes = new_figure(1, len(activities), panel=(5.0, 3.2))
-    for ax, (title, activity) in zip(axes.flat, activities.items(), strict=True):
+    columns = min(len(activities), MOST_COLUMNS)
+    figure, axes = new_figure(math.ceil(len(activities) / columns), columns, panel=(5.0, 3.2))
+    for ax in axes.flat[len(activities) :]:
+        ax.remove()
+    for ax, (title, activity) in zip(axes.flat, activities.items(), strict=False):
         draw_shares(ax, activity.shares.numpy())
         summary = f"{activity.live_neurons} live neurons, variance {activity.variance:.3f}"
         ax.set_title(f"{title}: {summary}", fontsize="medium")

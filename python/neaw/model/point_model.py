@@ -15,9 +15,11 @@ from neaw.distributed import resolve_device
 from neaw.layers import Gate
 from neaw.model.classifier import Classifier
 from neaw.model.clouds import Points
-from neaw.model.encoder import PointEncoder
+from neaw.model.encoder import Encoder, PointEncoder
 from neaw.model.features import extract_features, feature_blocks
 from neaw.model.frame import SIZE_KEEPING_SCALINGS, identity_frame
+from neaw.model.layout import Layout
+from neaw.model.prototypes import PrototypeEncoder
 from neaw.model.tensor_file import read_tensor_file, write_tensor_file
 from neaw.seeds import generator_for
 from neaw.settings import Settings
@@ -26,17 +28,27 @@ MODEL_FILE = "model.safetensors"
 KIND, VERSION = "model", 1
 
 
-def build_encoder(settings: Settings, in_features: int, gate: Gate | None = None) -> PointEncoder:
-    """The untrained encoder that `settings` describe. It depends on `settings.seed`, not on torch's global seed."""
-    rule = (settings.rule, settings.a, settings.b)
+def build_encoder(
+    settings: Settings, in_features: int, gate: Gate | None = None, columns: str | None = None
+) -> Encoder:
+    """The untrained encoder that `settings` describe. It depends on `settings.seed`, not on torch's global seed.
+
+    `columns` is that of the preprocessing.
+    """
     generator = generator_for(settings.seed, "encoder")
+    if settings.preset == "best":
+        layout = Layout.of(in_features, columns)
+        return PrototypeEncoder(in_features, settings, layout, gate=gate, generator=generator).float()
+    rule = (settings.rule, settings.a, settings.b)
     return PointEncoder(in_features, settings.widths, *rule, settings.init, gate=gate, generator=generator).float()
 
 
 def build_classifier(settings: Settings, in_features: int, classes: int) -> Classifier:
     """The untrained classifier that `settings` describe."""
     generator = generator_for(settings.seed, "classifier")
-    return Classifier(in_features, classes, settings.hidden, generator=generator).float()
+    return Classifier(
+        in_features, classes, settings.hidden, scaling=settings.classifier_scaling, generator=generator
+    ).float()
 
 
 class PointModel(nn.Module):
@@ -57,7 +69,7 @@ class PointModel(nn.Module):
         if preprocessing.dimensions is None:
             raise ValueError("preprocessing is not resolved; pass it through neaw.data.resolve_preprocessing")
         self.settings, self.preprocessing, self.class_names = settings, preprocessing, list(class_names)
-        self.encoder = build_encoder(settings, preprocessing.dimensions, gate)
+        self.encoder = build_encoder(settings, preprocessing.dimensions, gate, preprocessing.columns)
         if preprocessing.scaling in SIZE_KEEPING_SCALINGS:
             self.encoder.frame = identity_frame(preprocessing.dimensions)
         self.classifier = (

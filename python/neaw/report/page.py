@@ -106,7 +106,8 @@ def _activity(found: Findings) -> str:
     if (labels >= 0).any():
         classes = len(found.model.class_names)
         figure, axes = new_figure(panel=(10.0, min(7.0, 1.2 + 0.15 * classes)))
-        shares = analysis.class_activity(analysis.extract_features(encoder, clouds), labels, classes)
+        firing = torch.cat([encoder.firing(block) for block in clouds.blocks()])
+        shares = analysis.class_activity(firing, labels, classes)
         draw_class_activity(axes[0, 0], shares, range(classes))
         axes[0, 0].set_ylabel("class")
         figure.colorbar(axes[0, 0].images[0], label="share of its clouds")

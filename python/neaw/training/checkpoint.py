@@ -2,12 +2,14 @@
 
 import json
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from neaw.model.tensor_file import read_tensor_file, write_tensor_file
+from neaw.settings import Settings
 from neaw.training.trainer import Trainer
 
 KIND, VERSION = "checkpoint", 1
@@ -53,6 +55,8 @@ class Checkpoint:
 
     def _read(self) -> dict[str, Tensor]:
         tensors, identity = read_tensor_file(self._path, KIND, VERSION)
+        # A setting that is younger than the file was at its default.
+        identity = json.loads(json.dumps(asdict(Settings()))) | identity
         if differences := [name for name, value in self._identity.items() if identity.get(name) != value]:
             raise ValueError(f"{self._path.parent} holds an unfinished run that differs in {', '.join(differences)}")
         return tensors

@@ -17,13 +17,16 @@ from neaw.training.cpu_steps import cpu_steps, runs_natively
 from neaw.training.trainer import Trainer
 
 BATCHES_PER_BLOCK = 128
+DEVIATION_FLOOR = 0.1
+"""This share of the mean standard deviation is added to each, so that a feature that is nearly constant stays small."""
 
 
 class ClassifierTrainer(Trainer):
     """Trains `classifier` in place with Adam on the cross-entropy. `history` holds each epoch's mean loss.
 
-    `features` is `[M, K]`, or its blocks of rows in order; `feature_scale` is set so that the largest becomes 1. A
-    column that is 0 throughout gives its weights no gradient, so it is left out with no change to the result.
+    `features` is `[M, K]`, or its blocks of rows in order; the classifier's scaling is fitted to them. A column that is
+    0 throughout gives its weights no gradient, so it is left out with no change to the result. With `copies`, there are
+    that many such tables, one after the other, and each epoch takes the next copy of every cloud.
     """
 
     stage = "classifier"
@@ -35,21 +38,25 @@ class ClassifierTrainer(Trainer):
         features: Tensor | Iterable[Tensor],
         labels: Tensor | np.ndarray,
         settings: Settings,
+        copies: int = 1,
     ) -> None:
         first, *others = classifier.parameters()
         super().__init__(settings.classifier_epochs, settings.seed, first.device)
         self.classifier = classifier
-        self._settings = settings
+        self._settings, self._copies = settings, copies
         self._columns, self._features = _live_columns([features] if isinstance(features, Tensor) else features, first)
         self._labels = torch.asarray(labels, dtype=torch.int64, device=first.device, copy=True)
-        if len(self._features) == 0 or self._labels.shape != (len(self._features),):
+        if len(self._features) == 0 or self._labels.ndim != 1 or len(self._labels) * copies != len(self._features):
             raise ValueError(f"got labels of shape {list(labels.shape)} for {len(self._features)} rows of features")
         if self._labels.min() < 0 or self._labels.max() >= classifier.classes:
             raise ValueError(f"labels must lie between 0 and {classifier.classes - 1}")
         largest = float(torch.linalg.vector_norm(self._features, math.inf)) if self._features.numel() else 1.0
         if not math.isfinite(largest):
             raise ValueError("the features hold NaN or inf")
-        self._features *= classifier.feature_scale.fill_(1 / largest)
+        if classifier.feature_mean is None:
+            self._features *= classifier.feature_scale.fill_(1 / largest)
+        else:
+            self._standardise(classifier.feature_mean, classifier.feature_scale)
         self._adam = FlatAdam([first[:, self._columns], *others])
 
     def state(self) -> dict[str, Tensor]:
@@ -58,6 +65,24 @@ class ClassifierTrainer(Trainer):
     def run(self, after_epoch: Callable[[Self], None] | None = None) -> Self:
         self._update_classifier()  # A resumed state may have no epoch left to run.
         return super().run(after_epoch)
+
+    @torch.no_grad()
+    def accuracy(self) -> float:
+        """The classifier's, on the features that it is trained on."""
+        weight, bias, *_ = self._adam.parameters
+        blocks = (functional.linear(block, weight, bias) for block in self._features.split(4096))
+        guesses = torch.cat([self.classifier.layers[1:](block).argmax(1) for block in blocks])
+        return float((guesses == self._labels.repeat(self._copies)).double().mean())
+
+    def _standardise(self, mean: Tensor, scale: Tensor) -> None:
+        centre = self._features.mean(0)
+        self._features -= centre
+        squares = sum((block.square().sum(0) for block in self._features.split(1024)), torch.zeros_like(centre))
+        deviation = (squares / len(self._features)).sqrt()
+        factor = torch.where(deviation > 0, 1 / (deviation + DEVIATION_FLOOR * deviation.mean()), 0)
+        self._features *= factor
+        # A feature that never varied has untrained weights, so it must not count later either.
+        mean.zero_()[self._columns], scale.zero_()[self._columns] = centre, factor
 
     def _train_epoch(self, generator: torch.Generator) -> float:
         batch_size, rows = self._settings.classifier_batch_size, len(self._labels)
@@ -69,9 +94,11 @@ class ClassifierTrainer(Trainer):
         steps = cpu_steps if runs_natively(self._adam.flat, min(batch_size, rows)) else torch_steps
         with torch.inference_mode(), torch.autocast(order.device.type, enabled=False):
             for block in order.split(batch_size * BATCHES_PER_BLOCK):
-                features, labels = self._features.index_select(0, block), self._labels[block]
+                copy = (block + self.epoch) % self._copies
+                features, labels = self._features.index_select(0, copy * rows + block), self._labels[block]
                 drop_out(features, self._settings.classifier_dropout, generator)
                 targets = functional.one_hot(labels, self.classifier.classes).to(features.dtype)
+                targets.lerp_(targets.new_tensor(1 / self.classifier.classes), self._settings.classifier_smoothing)
                 total_loss += steps(self._adam, features, targets, batch_size, lr, step)
                 step += BATCHES_PER_BLOCK
         if not math.isfinite(total_loss):

@@ -1,5 +1,7 @@
 """A whole training in memory: the encoder, then the classifier, then the scores."""
 
+import copy
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,7 +15,7 @@ from neaw.layers import Gate
 from neaw.model.clouds import Clouds
 from neaw.model.features import Activity, feature_blocks, measure_activity
 from neaw.model.frame import fit_frame
-from neaw.model.point_model import PointModel, build_encoder
+from neaw.model.point_model import PointModel
 from neaw.seeds import generator_for
 from neaw.settings import Settings
 from neaw.training.classifier import ClassifierTrainer
@@ -59,7 +61,10 @@ class Training:
         self.model = PointModel(settings, dataset.preprocessing, _class_names(dataset, self.train), gate).to(device)
         if self.model.encoder.frame is not None and len(self.train.clouds):
             self.model.encoder.frame = fit_frame(self.train.clouds, dataset.preprocessing)
-        self.encoder_trainer = EncoderTrainer(self.model.encoder, self.train.clouds, settings, data_parallel)
+        self.encoder_trainer = EncoderTrainer(
+            self.model.encoder, self.train.clouds, settings, data_parallel, dataset.preprocessing
+        )
+        self._untrained = copy.deepcopy(self.model.encoder, {id(gate): gate})
 
     @cached_property
     def classifier_trainer(self) -> ClassifierTrainer | None:
@@ -69,8 +74,9 @@ class Training:
         if self.encoder_trainer.epoch < self.encoder_trainer.epochs:
             raise ValueError("the encoder has epochs left; to probe it now, make a ClassifierTrainer of your own")
         clouds, labels = self.train.with_labels()
-        features = feature_blocks(self.model.encoder, clouds)
-        return ClassifierTrainer(self.model.classifier, features, labels, self.settings)
+        copies = self._turned_copies(clouds) or [clouds]
+        features = (block for each in copies for block in feature_blocks(self.model.encoder, each))
+        return ClassifierTrainer(self.model.classifier, features, labels, self.settings, len(copies))
 
     def run(self, after_epoch: Callable[[Trainer], None] | None = None) -> Self:
         """Train both stages. `after_epoch` is given the trainer of the current one."""
@@ -86,9 +92,7 @@ class Training:
     @cached_property
     def initial_activity(self) -> list[Activity]:
         """`activity` before any learning."""
-        untrained = build_encoder(self.settings, self._measured.columns).to(self._measured.device)
-        untrained.frame = self.model.encoder.frame
-        return measure_activity(untrained, self._measured)
+        return measure_activity(self._untrained, self._measured)
 
     def accuracy(self, part: LabelledClouds) -> float | None:
         """None where there is no classifier or no label."""
@@ -105,7 +109,7 @@ class Training:
         return {
             "test_accuracy": None,
             f"{held_out}_accuracy": self.accuracy(self.held_out),
-            "train_accuracy": self.accuracy(self.train),
+            "train_accuracy": None if classifier_trainer is None else classifier_trainer.accuracy(),
             "activity_variance": last.variance,
             "firing_variance": last.firing_variance,
             "live_neurons": last.live_neurons,
@@ -118,6 +122,12 @@ class Training:
             "variance_by_epoch": self.encoder_trainer.history,
             "classifier_loss_by_epoch": [] if classifier_trainer is None else classifier_trainer.history,
         }
+
+    def _turned_copies(self, clouds: Clouds) -> list[Clouds]:
+        """A cloud's copies lie evenly around the circle, from a random start."""
+        copies = self.settings.rotations
+        start = torch.rand(len(clouds), generator=generator_for(self.settings.seed, "rotations"))
+        return [clouds.turned(math.tau * (start + n / copies), self.model.preprocessing) for n in range(copies)]
 
     @property
     def _measured(self) -> Clouds:

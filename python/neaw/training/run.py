@@ -18,7 +18,7 @@ from neaw.model.plots import plot_activity
 from neaw.model.point_model import MODEL_FILE
 from neaw.plotting import save_figure
 from neaw.settings import Settings
-from neaw.storage import METRICS_FILE, lock_run_directory, prepare_run_directory, write_json
+from neaw.storage import METRICS_FILE, leave_no_empty_folders, lock_run_directory, prepare_run_directory, write_json
 from neaw.training.checkpoint import Checkpoint
 from neaw.training.pipeline import Training
 from neaw.training.progress import show_progress
@@ -91,6 +91,7 @@ def train_run(
 
 
 def _claim(folder: Path, overwrite: bool, held: ExitStack) -> None:
+    held.enter_context(leave_no_empty_folders(folder))
     held.enter_context(lock_run_directory(prepare_run_directory(folder, overwrite)))
     if (folder / MODEL_FILE).exists() and not (folder / CHECKPOINT_FILE).exists() and not overwrite:
         raise FileExistsError(f"{folder} holds a model; choose another --out, or pass --overwrite to replace it")

@@ -8,7 +8,7 @@ from torch import Tensor
 import neaw_kernels as nk
 from neaw.baselines.no_wta import share_gate
 from neaw.layers import WTALayer
-from neaw.model.encoder import PointEncoder
+from neaw.model.encoder import Encoder
 from neaw.model.point_model import build_encoder
 from neaw.settings import Settings
 from neaw_kernels.rules import activity_gate
@@ -33,7 +33,7 @@ class FiringLayer(WTALayer):
         return out, *nk.wta_delta(x, self.weight, out, gate=gate, lengths=lengths, check_finite=check_finite)
 
 
-def build_reading(settings: Settings, in_features: int, activity: str) -> PointEncoder:
+def build_reading(settings: Settings, in_features: int, activity: str) -> Encoder:
     """The untrained encoder of `settings`, with activity read as "wins", "batch wins" or "firing"."""
     if activity == "wins":
         return build_encoder(settings, in_features)
