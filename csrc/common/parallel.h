@@ -58,6 +58,24 @@ void parallel(int threads, Body&& body) {
 #endif
 }
 
+// From the thread `rank` of a team, runs body(rank of the runner, part) for each part. Threads that wait at a barrier
+// meanwhile take some of the parts.
+template <class Body>
+void share_out(int rank, int parts, const Body& body) {
+#ifdef _OPENMP
+  if (parts > 1) {
+    for (int part = 1; part < parts; ++part) {
+#pragma omp task default(shared) firstprivate(part)
+      body(omp_get_thread_num(), part);
+    }
+    body(rank, 0);
+#pragma omp taskwait
+    return;
+  }
+#endif
+  for (int part = 0; part < parts; ++part) body(rank, part);
+}
+
 // Runs body(task) for each task of [0, n), in fixed parts.
 template <class Body>
 void parallel_for(int threads, int64_t n, Body&& body) {

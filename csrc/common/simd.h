@@ -74,6 +74,10 @@ NEAW_INLINE Vec<T> load_some(const T* from, int64_t n) {
   if (__builtin_expect(n >= kLanes<T>, 1)) return load(from);
 #if defined(__AVX512BW__) && NEAW_VECTOR_BYTES == 64
   return bit_cast<Vec<T>>(_mm512_maskz_loadu_epi8(first_bytes<T>(n), from));
+#elif defined(__AVX2__) && NEAW_VECTOR_BYTES == 32 && !defined(__SANITIZE_ADDRESS__)  // it cannot see masked loads
+  static_assert(sizeof(T) >= 4);
+  const auto wanted = Vec<int32_t>{0, 1, 2, 3, 4, 5, 6, 7} < int32_t(n * int64_t{sizeof(T) / 4});
+  return bit_cast<Vec<T>>(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), bit_cast<__m256i>(wanted)));
 #else
   Vec<T> v{};
   NEAW_UNROLL

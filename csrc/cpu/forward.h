@@ -22,7 +22,7 @@ struct Extent {
 
 template <class T>
 class Forward {
-  static constexpr int64_t kWavePoints = 1 << 17;
+  static constexpr int64_t kWavePoints = 1 << 17, kPartEntries = 1 << 17;
 
   struct Scratch {
     int64_t* winner[2];  // layers that keep no outputs take turns with these
@@ -255,10 +255,13 @@ class Forward {
     T* distances = static_cast<T*>(layer.nearest_dist) + cloud * layer.neurons;
     if (!batch.length(cloud)) return void(std::fill_n(distances, layer.neurons, kInfinity<T>));
     const T* x = input_of<T>(batch, 0, cloud).x;
-    for (int64_t k = 0; k < layer.neurons; ++k) {
-      const T* point = x + layer.nearest[cloud * layer.neurons + k] * layer.inputs;
-      distances[k] = searches_[0]->distance(job_.per_cloud ? cloud : 0, k, point, 0);
-    }
+    const int parts = std::clamp<int64_t>(layer.neurons * layer.inputs / kPartEntries, 1, scratch_.size());
+    share_out(0, parts, [&](int, int part) {
+      for (int64_t k = layer.neurons * part / parts; k < layer.neurons * (part + 1) / parts; ++k) {
+        const T* point = x + layer.nearest[cloud * layer.neurons + k] * layer.inputs;
+        distances[k] = searches_[0]->distance(job_.per_cloud ? cloud : 0, k, point, 0);
+      }
+    });
   }
 
   const Job& job_;

@@ -1,6 +1,7 @@
 // Runs a job: the forward pass, a check that the step is safe, and the change. Compiled once for each instruction set.
 #include <optional>
 
+#include "common/pages.h"
 #include "cpu/forward.h"
 #include "cpu/learn.h"
 
@@ -33,6 +34,19 @@ void keep_outputs_for_learning(Job& job, int64_t clouds, Arena& arena) {
     }
     if (gated && !layer.counts) layer.counts = arena.take<int64_t>(clouds * layer.neurons);
     if (gated && dense && !layer.nearest) layer.nearest = arena.take<int64_t>(clouds * layer.neurons);
+  }
+}
+
+template <class T>
+void prefer_huge_outputs(const Job& job, int64_t clouds) {
+  for (const Layer& layer : job.layers) {
+    prefer_huge_pages(layer.change, layer.neurons * layer.inputs * sizeof(T));
+    if (job.task == Task::delta) continue;
+    const int64_t points = clouds * job.points, neurons = clouds * layer.neurons;
+    prefer_huge_pages(layer.winner, points * sizeof(int64_t));
+    for (void* floats : {layer.value, layer.winner_dist}) prefer_huge_pages(floats, points * sizeof(T));
+    for (int64_t* integers : {layer.counts, layer.nearest}) prefer_huge_pages(integers, neurons * sizeof(int64_t));
+    prefer_huge_pages(layer.nearest_dist, neurons * sizeof(T));
   }
 }
 
@@ -116,6 +130,7 @@ bool run_as(Job job) {
   std::optional<Forward<T>> forward;
   std::vector<Learner<T>> learners;
   if (job.task == Task::step || job.task == Task::stack_delta) keep_outputs_for_learning<T>(job, clouds, arena);
+  prefer_huge_outputs<T>(job, clouds);
   if (job.task != Task::delta) forward.emplace(job, terms, clouds, threads, arena);
   for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l)
     learners.emplace_back(job, l, terms[l], clouds, threads, arena);
