@@ -1,0 +1,1 @@
+"""The benchmark matrix: every op, layer, estimator and command beside its baselines. See docs/speed.md."""

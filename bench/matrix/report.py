@@ -1,0 +1,161 @@
+"""A run's cells against the targets, as tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from bench.harness import table
+
+PEER_TARGET, SGEMM_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2, 0.7, 12, 100e6
+
+
+def _digits(number: float) -> str:
+    return f"{number:.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".") if number >= 10 else f"{number:#.2g}"
+
+
+def _ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.0f}" if seconds >= 0.1 else f"{seconds * 1e3:#.3g}".rstrip(".")
+
+
+def _times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{_digits(ratio)}x" if ratio >= 1 else f"{int(ratio * 100) / 100:.2f}x"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    result: dict[str, Any]
+    peak: dict[str, Any]
+
+    @property
+    def seconds(self) -> float:
+        return self.result["seconds"]["ours"]
+
+    def against(self, contender: str) -> float | None:
+        theirs = self.result["seconds"].get(contender)
+        return theirs and theirs / self.seconds
+
+    @property
+    def of_sgemm(self) -> float:
+        return self.result.get("flops", 0) / self.peak["flops"] / self.seconds
+
+    @property
+    def floor(self) -> float:
+        return max(self.of_sgemm * self.seconds, self.result.get("traffic", 0) / self.peak["bandwidth"])
+
+    @property
+    def meets_dense_target(self) -> bool:
+        return self.against("peer") >= PEER_TARGET or self.of_sgemm >= SGEMM_TARGET
+
+    def fields(self) -> list[str]:
+        sliced, memory = self.result.get("sliced"), self.result["memory"]
+        return [
+            self.name + " †" * bool(sliced),
+            _ms(self.seconds),
+            _times(self.against("eager")),
+            _times(self.against("compiled")),
+            f"{_times(self.against('peer'))} {self.result.get('peer', '')}".strip(),
+            f"{self.floor * 1e3:.2g}" if 1e-7 <= self.floor < 0.01 else _ms(self.floor) if self.floor >= 0.01 else "",
+            f"{self.of_sgemm:.0%}" if self.of_sgemm else "",
+            f"{memory['ours'] / 1e6:.1f}",
+            f"{memory['eager'] / 1e6:.1f}" if "eager" in memory and not sliced else "",
+        ]
+
+    def __str__(self) -> str:
+        name, *figures = self.fields()
+        return f"{name:76}" + "".join(f"{figure:>{18 if place == 3 else 8}}" for place, figure in enumerate(figures))
+
+
+HEADER = ["cell", "ms", "eager", "compiled", "fastest peer", "floor, ms", "of sgemm", "peak MB", "eager's MB"]
+
+
+def rows_of(run: dict[str, Any]) -> list[Row]:
+    """The cells that have baselines, the worst first; then the others."""
+    rows = [Row(name, result, run["peak"]) for name, result in run["cells"].items() if not result["series"]]
+    return sorted(rows, key=lambda row: row.against("eager") or float("inf"))
+
+
+def series_of(run: dict[str, Any]) -> dict[str, dict[int, float]]:
+    """For each job whose growth is timed, the seconds at each number of points."""
+    series: dict[str, dict[int, float]] = {}
+    for result in run["cells"].values():
+        if result["series"]:
+            name, points = result["series"]
+            series.setdefault(name, {})[points] = result["seconds"]["ours"]
+    return {name: dict(sorted(times.items())) for name, times in series.items()}
+
+
+def _targets(rows: Sequence[Row], series: dict[str, dict[int, float]]) -> list[list[str]]:
+    def target(title: str, cases: Sequence[Any], met: Callable[[Any], bool], show: Callable[[Any], str]) -> list[str]:
+        misses = [show(case) for case in cases if not met(case)]
+        return [title, f"{len(cases) - len(misses)} of {len(cases)}", "<br>".join(misses)]
+
+    growths = [
+        (f"{name} to N={more}", times[more] / times[fewer])
+        for name, times in series.items()
+        for fewer, more in pairwise(times)
+        if more == 10 * fewer
+    ]
+    extras = [
+        (row.name, row.result["memory"]["ours"] - row.result["outputs"]) for row in rows if row.result.get("outputs")
+    ]
+    return [
+        target(
+            "no slower than eager",
+            [row for row in rows if row.against("eager")],
+            lambda row: row.against("eager") >= 1,
+            lambda row: f"{row.name}: {_times(row.against('eager'))}",
+        ),
+        target(
+            f"dense: {PEER_TARGET}x the fastest peer, or {SGEMM_TARGET:.0%} of sgemm",
+            [row for row in rows if row.against("peer")],
+            lambda row: row.meets_dense_target,
+            lambda row: f"{row.name}: {_times(row.against('peer'))} {row.result['peer']}, {row.of_sgemm:.0%}",
+        ),
+        target(
+            f"10x the points in {GROWTH_TARGET}x the time",
+            growths,
+            lambda growth: growth[1] <= GROWTH_TARGET,
+            lambda growth: f"{growth[0]}: {_times(growth[1])}",
+        ),
+        target(
+            f"one layer: under {MEMORY_TARGET / 1e6:.0f} MB beyond inputs and outputs",
+            extras,
+            lambda extra: extra[1] < MEMORY_TARGET,
+            lambda extra: f"{extra[0]}: {extra[1] / 1e6:.0f} MB",
+        ),
+    ]
+
+
+def _growth(series: dict[str, dict[int, float]]) -> str:
+    sizes = sorted({points for times in series.values() for points in times})
+
+    def entry(times: dict[int, float], points: int) -> str:
+        if points not in times:
+            return ""
+        return _ms(times[points]) + (
+            f" ({_times(times[points] / times[points // 10])})" if points // 10 in times else ""
+        )
+
+    lines = [[name, *(entry(times, points) for points in sizes)] for name, times in series.items()]
+    return table(["ms, and the growth", *(f"N={points:,}" for points in sizes)], lines)
+
+
+def page(run: dict[str, Any]) -> str:
+    rows, series, peak = rows_of(run), series_of(run), run["peak"]
+    libraries = ", ".join(f"{rate / 1e9:.0f} in {name}" for name, rate in peak["libraries"].items())
+    sections = [
+        "# The benchmark matrix",
+        f"`python -m bench.matrix` on {run['machine']}. [speed.md](../../docs/speed.md) has the method.",
+        f"sgemm, in GFLOP/s: {libraries}. A large copy reads and writes {peak['bandwidth'] / 1e9:.0f} GB/s.",
+        "![Speed-ups, dense layers against their target, and growth](matrix.png)",
+        "## Targets",
+        table(["target", "cells that meet it", "misses"], _targets(rows, series)),
+        "## Cells",
+        "A ratio is the baseline's time over ours. †: the baselines ran on a slice of the points, and were scaled.",
+        table(HEADER, [row.fields() for row in rows]),
+        "## Growth",
+        _growth(series),
+    ]
+    return "\n\n".join(sections) + "\n"
