@@ -30,6 +30,12 @@ def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 7, second
     return {name: statistics.median(times) for name, times in turns.items()}
 
 
+def status_bytes(field: str) -> int:
+    """A size from this process's status, such as VmRSS. Linux only."""
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(field))
+    return int(line.split()[1]) * 1024
+
+
 def machine() -> str:
     capability = torch.backends.cpu.get_cpu_capability()
     name = platform.processor() or platform.machine()
