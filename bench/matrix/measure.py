@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from bench.harness import status_bytes
 from bench.matrix.cell import Call, Cell, Job
 
 Clock = Callable[[], float]
@@ -51,11 +52,6 @@ def machine_peak(clock: Clock) -> dict[str, Any]:
     return {"flops": max(rates.values()), "libraries": rates, "bandwidth": bandwidth}
 
 
-def _status(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
-
-
 def with_peak_memory(call: Call) -> tuple[Any, int]:
     """A call's result, and the resident bytes that it adds at its peak. Linux with glibc only.
 
@@ -66,8 +62,8 @@ def with_peak_memory(call: Call) -> tuple[Any, int]:
         torch.ones(2**16).sum()  # starts the thread's team
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-        before = _status("VmRSS")
-        return call(), max(0, _status("VmHWM") - before)
+        before = status_bytes("VmRSS")
+        return call(), max(0, status_bytes("VmHWM") - before)
 
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(watched).result()
