@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from neaw_kernels import ops  # noqa: F401  (registers the ops)
+from neaw_kernels.registry import call
 from neaw_kernels.structures import OneHot, WTAOutput, swap_order
 
 Lengths = Tensor | Sequence[int] | None
@@ -49,7 +50,7 @@ def wta(
     `weight` may also be `[B, K, D]`, a set for each cloud. The values and distances carry gradients.
     """
     x, index, lengths = _input(x, lengths)
-    return WTAOutput(*swap_order(torch.ops.neaw.wta.default(x, weight, index, lengths, backend, check_finite)))
+    return WTAOutput(*swap_order(call("wta", x, weight, index, lengths, backend, check_finite)))
 
 
 def wta_step(
@@ -71,8 +72,8 @@ def wta_step(
     `gate [B, K]` replaces NeAW's. `residual`, zeros like `weight` at first, keeps what rounding would lose.
     """
     x, index, lengths = _input(x, lengths)
-    outputs = torch.ops.neaw.wta_step.default(
-        x, weight.detach(), _rate(lr), index, lengths, rule, a, b, gate, residual, backend, check_finite
+    outputs = call(
+        "wta_step", x, weight.detach(), _rate(lr), index, lengths, rule, a, b, gate, residual, backend, check_finite
     )
     return WTAOutput(*swap_order(outputs))
 
@@ -92,9 +93,7 @@ def wta_delta(
 ) -> tuple[Tensor, Tensor]:
     """The change that `rule` makes of `out = wta(x, weight)`, summed over the clouds, and how many are non-empty."""
     x, index, lengths = _input(x, lengths)
-    return torch.ops.neaw.wta_delta.default(
-        x, weight, list(swap_order(out)), index, lengths, rule, a, b, gate, backend, check_finite
-    )
+    return call("wta_delta", x, weight, list(swap_order(out)), index, lengths, rule, a, b, gate, backend, check_finite)
 
 
 def stack_encode(
@@ -107,7 +106,7 @@ def stack_encode(
 ) -> Tensor:
     """The features `[B, K_last]`: each last-layer neuron's largest value among the points that it won."""
     x, index, lengths = _input(x, lengths)
-    return torch.ops.neaw.stack_encode.default(x, list(weights), index, lengths, backend, check_finite)
+    return call("stack_encode", x, list(weights), index, lengths, backend, check_finite)
 
 
 def stack_step(
@@ -125,9 +124,8 @@ def stack_step(
 ) -> Tensor:
     """One step of every layer, in place, from one forward pass. Returns that pass's features, detached."""
     x, index, lengths = _input(x, lengths)
-    return torch.ops.neaw.stack_step.default(
-        x, _written(weights), _rate(lr), index, lengths, rule, a, b, _written(residuals), backend, check_finite
-    )
+    update = _written(weights), _rate(lr)
+    return call("stack_step", x, *update, index, lengths, rule, a, b, _written(residuals), backend, check_finite)
 
 
 def stack_delta(
@@ -143,7 +141,7 @@ def stack_delta(
 ) -> tuple[list[Tensor], list[Tensor], Tensor]:
     """Each layer's summed change `[K, D]`, each layer's counts `[B, K]`, and the number of non-empty clouds."""
     x, index, lengths = _input(x, lengths)
-    return torch.ops.neaw.stack_delta.default(x, list(weights), index, lengths, rule, a, b, backend, check_finite)
+    return call("stack_delta", x, list(weights), index, lengths, rule, a, b, backend, check_finite)
 
 
 def stack_steps(
@@ -163,9 +161,9 @@ def stack_steps(
 ) -> None:
     """`stack_step` on `data[order[:batch_size]]`, then on each later batch of `order`; the last may be short."""
     data, index, lengths = _input(data, lengths)
-    schedule, written = (torch.as_tensor(order), batch_size), _written(weights)
-    torch.ops.neaw.stack_steps.default(
-        data, *schedule, written, _rate(lr), index, lengths, rule, a, b, _written(residuals), backend, check_finite
+    schedule, update = (torch.as_tensor(order), batch_size), (_written(weights), _rate(lr))
+    call(
+        "stack_steps", data, *schedule, *update, index, lengths, rule, a, b, _written(residuals), backend, check_finite
     )
 
 
@@ -180,6 +178,5 @@ def apply_delta(
     check_finite: bool = True,
 ) -> None:
     """Add `lr * change / clouds` to each weight in place: to all of them or, on an error, to none."""
-    torch.ops.neaw.apply_delta.default(
-        _written(weights), list(changes), torch.as_tensor(clouds), _rate(lr), _written(residuals), backend, check_finite
-    )
+    count, rate = torch.as_tensor(clouds), _rate(lr)
+    call("apply_delta", _written(weights), list(changes), count, rate, _written(residuals), backend, check_finite)

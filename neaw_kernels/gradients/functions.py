@@ -7,13 +7,14 @@ from torch import Tensor
 
 from neaw_kernels.checks import arguments
 from neaw_kernels.gradients import composed, cpu, primitives  # noqa: F401  (registers the ops)
+from neaw_kernels.registry import call
 from neaw_kernels.structures import WTAOutput, swap_order
 
 
 class _WTA(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, index: Tensor | None, *options: Any) -> Any:
-        out = torch.ops.neaw.wta.default(x, weight, index, *options)
+        out = call("wta", x, weight, index, *options)
         ctx.save_for_backward(x, weight, index, *out)
         ctx.set_materialize_grads(False)
         ctx.native = x.is_cpu and options[1] != "reference"
@@ -24,8 +25,8 @@ class _WTA(torch.autograd.Function):
         x, weight, index, *saved = ctx.saved_tensors
         to_x, to_weight, *_ = ctx.needs_input_grad
         if ctx.native and not torch.is_grad_enabled():  # it is on where a second derivative will follow
-            grad_x, grad_weight = torch.ops.neaw._wta_backward.default(
-                to_x, to_weight, x, weight, *saved[:3], *saved[4:], index, grads[0], grads[2], grads[5]
+            grad_x, grad_weight = call(
+                "_wta_backward", to_x, to_weight, x, weight, *saved[:3], *saved[4:], index, grads[0], grads[2], grads[5]
             )
         else:
             out, grad = WTAOutput(*swap_order(saved)), WTAOutput(*swap_order(grads))
@@ -42,7 +43,7 @@ def wta(
     backend: str = "auto",
     check_finite: bool = True,
 ) -> tuple[Tensor, ...]:
-    return _WTA.apply(x, torch.ops.neaw._snapshot.default(weight), index, lengths, backend, check_finite)
+    return _WTA.apply(x, primitives.snapshot(weight), index, lengths, backend, check_finite)
 
 
 def stack_encode(
@@ -56,7 +57,7 @@ def stack_encode(
     x = x.to(arguments.points(x, index, lengths, weights).x.dtype)
     for layer, weight in enumerate(weights):
         try:
-            x, index, *_ = torch.ops.neaw.wta(x, weight, index, lengths, backend, check_finite)
+            x, index, *_ = call("wta", x, weight, index, lengths, backend, check_finite)
         except ValueError as error:
             raise type(error)(f"at weights[{layer}]: {error}") from None
     assert index is not None  # a stack has a layer

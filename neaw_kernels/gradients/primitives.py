@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neaw_kernels.registry import op
+from neaw_kernels.registry import op, unobserved
 
 
 class _Snapshot(torch.autograd.Function):
@@ -20,8 +20,12 @@ class _Snapshot(torch.autograd.Function):
 
 @op("_snapshot(Tensor tensor) -> Tensor", lambda tensor: tensor.new_empty(tensor.shape), _Snapshot.apply)
 def _snapshot(tensor: Tensor) -> Tensor:
-    """A copy that outlives a later update. Inductor would drop a plain clone, and read the updated weight."""
     return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    """A copy that outlives a later update. Inductor would drop a plain clone, and read the updated weight."""
+    return _snapshot(tensor) if unobserved([tensor]) else torch.ops.neaw._snapshot.default(tensor)
 
 
 class _SumRows(torch.autograd.Function):
