@@ -67,7 +67,10 @@ struct Piece {
 // Fills `envelope` from lines whose norms never fall and whose slopes rise. `pieces` is scratch for one a line.
 template <class T>
 void trace(const Line<T>* lines, int count, const double* norm, Piece<T>* pieces, Envelope<T>& envelope) {
-  const auto lower = [](Line<T> a, Line<T> b) { return a.neuron < b.neuron ? a : b; };
+  const auto lower = [](Line<T> a, Line<T> b) {
+    const Line<T> both[] = {b, a};  // not a branch, which would be a coin toss
+    return both[a.neuron < b.neuron];
+  };
   Piece<T>* top = pieces;
   *top = {0, lines[0], lines[0]};
   for (const Line<T>* line = lines + 1; line < lines + count; ++line) {

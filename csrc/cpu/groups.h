@@ -2,7 +2,8 @@
 //
 // The nearest point has the highest gain s (2 W[k, j] - s), which peaks at s = W[k, j]. So in a group it has the s
 // closest to W[k, j], and clamping W[k, j] to the group's range bounds the group's gain. Only the group with the
-// highest bound is searched, unless its best misses the next bound.
+// highest bound is searched, unless its best misses the next bound. Where the ranges are too wide to rule groups out,
+// one pass over all the points makes the bounds exact.
 #pragma once
 
 #include <cmath>
@@ -69,12 +70,7 @@ class Groups {
       found.gain[k] = gain(values[place], weight(block + k, groups[best[k]]));
       if (with_points) found.point[k] = points[place];
     }
-    for (int first = 0; first < neurons; first += L) {
-      uint32_t unsure = lanes_below(load(next + first), load(found.gain + first)) ^ ((1 << L) - 1);
-      for (; __builtin_expect(unsure, 0); unsure &= unsure - 1) {
-        if (const int k = first + __builtin_ctz(unsure); k < neurons) search_all(block + k, k, groups[best[k]], found);
-      }
-    }
+    if (__builtin_expect(unsure(next, found, neurons), 0)) settle(block, neurons, best, next, found);
   }
 
  private:
@@ -82,8 +78,29 @@ class Groups {
   static NEAW_INLINE T clamp(T w, const Group<T>& group) { return min(max(w, group.low), group.high); }
   static NEAW_INLINE T gain(T s, T w) { return s * ((w + w) - s); }
 
+  // A bit for each neuron whose best so far does not beat the next bound.
+  static NEAW_INLINE uint32_t unsure(const T* next, const Found<T>& found, int neurons) {
+    uint32_t sure = 0;
+    for (int k = 0; k < neurons; k += L) sure |= lanes_below(load(next + k), load(found.gain + k)) << k;
+    return ~sure & ~uint32_t{0} >> (kRowBlock - neurons);
+  }
+
+  __attribute__((noinline)) void settle(const T* block, int neurons, Int<T>* best, T* next, Found<T>& found) const {
+    // Roughly, in nanoseconds: the neurons' own searches against a pass over all the points.
+    const int64_t searches = int64_t{4} * count * __builtin_popcount(unsure(next, found, neurons));
+    if (searches > ceil_div(neurons, kVectors * L) * (groups[count - 1].last + 6 * count)) {
+      for (int k = 0; k < neurons; k += kVectors * L) bound<T, true>(block + k, best + k, found.gain + k, next + k);
+      for (int k = 0; k < neurons; ++k) take<true>(block + k, k, groups[best[k]], found);
+    }
+    for (uint32_t left = unsure(next, found, neurons); left; left &= left - 1) {
+      const int k = __builtin_ctz(left);
+      take<true>(block + k, k, groups[best[k]], found);
+      for (int g = 0; g < count; ++g) take<false>(block + k, k, groups[g], found);
+    }
+  }
+
   // Returns whether every neuron's highest bound is above 0.
-  template <class K>
+  template <class K, bool kExact = false>
   NEAW_INLINE bool bound(const T* block, Int<T>* best, T* highest, T* second) const {
     const auto key = [](Vec<T> v) { return bit_cast<Vec<K>>(v); };
     Most<T, K> most[kVectors];
@@ -94,13 +111,24 @@ class Groups {
     }
     IVec<T> number{};
     for (const Group<T>* group = groups; group < groups + count; ++group, number += 1) {
+      Vec<T> w[kVectors];
+      Vec<K> high[kVectors];
+      // Doubling is exact, so these are the bits of `gain`.
+      const auto gains = [&](int v, Vec<T> s) { return key(s * fma(w[v], splat(T(2)), -s)); };
       NEAW_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vec<T> w = load(block + int64_t{kRowBlock} * group->column + v * L);
-        const Vec<T> s = bit_cast<Vec<T>>(min(max(key(w), key(splat(group->low))), key(splat(group->high))));
-        const Vec<K> high = key(s * fma(w, splat(T(2)), -s));  // doubling is exact, so these are the bits of `gain`
-        next[v] = max(next[v], min(high, most[v].key));
-        most[v].offer(high, number);
+        w[v] = load(block + int64_t{kRowBlock} * group->column + v * L);
+        const Vec<K> clamped = min(max(key(w[v]), key(splat(group->low))), key(splat(group->high)));
+        high[v] = gains(v, kExact ? splat(group->low) : bit_cast<Vec<T>>(clamped));
+      }
+      for (int place = group->first; kExact && place <= group->last; ++place) {
+        NEAW_UNROLL
+        for (int v = 0; v < kVectors; ++v) high[v] = max(gains(v, splat(values[place])), high[v]);
+      }
+      NEAW_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        next[v] = max(next[v], min(high[v], most[v].key));
+        most[v].offer(high[v], number);
       }
     }
     for (int v = 0; v < kVectors; ++v) {
@@ -135,18 +163,16 @@ class Groups {
     return min<Int<T>>(least.overall().where[0], last);
   }
 
-  __attribute__((noinline)) void search_all(const T* row, int k, const Group<T>& first, Found<T>& found) const {
-    const auto take = [&](const Group<T>& group, bool anyway) {
-      const T w = weight(row, group), target = clamp(w, group);
-      if (!anyway && gain(target, w) < found.gain[k]) return;
-      const int place = closest(group, target);
-      const T own = gain(values[place], w);
-      if (!(anyway || own > found.gain[k] || (own == found.gain[k] && points[place] < found.point[k]))) return;
-      found.gain[k] = own, found.value[k] = values[place];
-      found.column[k] = group.column, found.point[k] = points[place];
-    };
-    take(first, true);
-    for (int g = 0; g < count; ++g) take(groups[g], false);
+  // Makes the group's best point neuron k's, if it is nearer or in any case.
+  template <bool anyway>
+  NEAW_INLINE void take(const T* row, int k, const Group<T>& group, Found<T>& found) const {
+    const T w = weight(row, group), target = clamp(w, group);
+    if (!anyway && gain(target, w) < found.gain[k]) return;
+    const int place = closest(group, target);
+    const T own = gain(values[place], w);
+    if (!(anyway || own > found.gain[k] || (own == found.gain[k] && points[place] < found.point[k]))) return;
+    found.gain[k] = own, found.value[k] = values[place];
+    found.column[k] = group.column, found.point[k] = points[place];
   }
 };
 

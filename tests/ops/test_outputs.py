@@ -99,6 +99,15 @@ def test_one_hot_group_in_which_every_point_has_its_own_winner(ops):
     assert (check(ops, x, grid[:, None]).counts == 1).all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_one_hot_groups_whose_ranges_all_cover_every_neuron(ops, dtype):
+    """No bound rules a group out. Values and weights are multiples of 1/32, so ties are many and exact."""
+    x = nk.OneHot(torch.randint(20, (2, 300)), torch.randint(-400, 400, (2, 300)).to(dtype) / 32)
+    weight = (torch.arange(-20, 21)[:, None] + torch.randint(2, (41, 20))).to(dtype) / 32
+    out, exact = check(ops, x, weight), nk.wta(x, weight.double(), backend="reference")
+    assert_same_bits([out.winner, out.nearest], [exact.winner, exact.nearest])
+
+
 def test_one_hot_values_in_a_tight_cluster_beside_outliers(ops):
     x, _ = layer("one-hot", 1, 500, inputs=2)
     x = nk.OneHot(x.index, 1 + 1e-3 * x.value)
