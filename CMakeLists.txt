@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(neaw_kernels LANGUAGES CXX)
 
-set(NEAW_INTERFACE_VERSION 2) # must equal INTERFACE_VERSION in neaw_kernels/native.py
+set(NEAW_INTERFACE_VERSION 3) # must equal INTERFACE_VERSION in neaw_kernels/native.py
 set(NEAW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(NEAW_EMULATE_WIDE "Also compile the kernels at AVX-512's vector width for any CPU, to test that code" OFF)
 

@@ -21,6 +21,10 @@ def assign(backend: Backend, points: Points, weight: Tensor, check: bool) -> WTA
 def delta(
     backend: Backend, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None, check: bool
 ) -> Tensor:
+    weight = plain(weight, points.x.dtype)
+    change = backend.fused_delta(points, weight, out, rule, gate, check)
+    if change is not None:
+        return change
     if check:
         values.inputs(points, [weight])
         values.output(out, points)

@@ -6,7 +6,7 @@ from types import ModuleType
 
 from torch import Tensor
 
-INTERFACE_VERSION = 2  # raise it together with NEAW_INTERFACE_VERSION in CMakeLists.txt when a binding changes
+INTERFACE_VERSION = 3  # raise it together with NEAW_INTERFACE_VERSION in CMakeLists.txt when a binding changes
 
 
 @cache

@@ -55,7 +55,7 @@ class Points(NamedTuple):
         """How many clouds hold a point."""
         if self.lengths is None or self.x.shape[1] == 0:
             return torch.full((), self.x.shape[0] if self.x.shape[1] else 0, device=self.x.device)
-        return (self.lengths > 0).sum()
+        return self.lengths.count_nonzero()
 
     def after(self, out: WTAOutput) -> "Points":
         """The next layer's input."""

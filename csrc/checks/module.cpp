@@ -22,7 +22,7 @@ bool run_within(const T* entries, int64_t count, T low, T high) {
     if constexpr (std::is_integral_v<T>) {  // SSE2 cannot compare 64-bit integers
       outside |= (uint64_t(entries[i]) - low) | (high - uint64_t(entries[i]));
     } else {
-      outside |= (entries[i] >= low) & (entries[i] <= high) ? 0 : ~decltype(outside){0};
+      outside |= ((entries[i] >= low) & (entries[i] <= high)) ? 0 : ~decltype(outside){0};
     }
   }
   return !(outside >> (8 * sizeof outside - 1));

@@ -12,6 +12,9 @@
 extern "C" {
 void GOMP_parallel(void (*run)(void*), void* data, unsigned threads, unsigned flags) noexcept;
 void GOMP_barrier() noexcept;
+void GOMP_task(void (*run)(void*), void* data, void (*copy)(void*, void*), long bytes, long alignment, bool deferred,
+               unsigned flags, void** depend, int priority, void* detach) noexcept;
+void GOMP_taskwait() noexcept;
 int omp_get_thread_num() noexcept;
 int omp_get_num_threads() noexcept;
 }
@@ -62,15 +65,15 @@ void parallel(int threads, Body&& body) {
 // meanwhile take some of the parts.
 template <class Body>
 void share_out(int rank, int parts, const Body& body) {
-#ifdef _OPENMP
+#ifdef NEAW_LIBGOMP
   if (parts > 1) {
     for (int part = 1; part < parts; ++part) {
-#pragma omp task default(shared) firstprivate(part)
-      body(omp_get_thread_num(), part);
+      auto task = [&body, part] { body(omp_get_thread_num(), part); };
+      GOMP_task([](void* copy) { (*static_cast<decltype(task)*>(copy))(); }, &task, nullptr, sizeof task,
+                alignof(decltype(task)), true, 0, nullptr, 0, nullptr);
     }
     body(rank, 0);
-#pragma omp taskwait
-    return;
+    return GOMP_taskwait();
   }
 #endif
   for (int part = 0; part < parts; ++part) body(rank, part);

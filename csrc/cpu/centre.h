@@ -20,10 +20,8 @@ struct Columns {
   Vec<T> first, grid;
   Vec<T> total, pending;  // of differences from the first row, so that they hold at any offset
 
-  static NEAW_INLINE IVec<T> size_bits(Vec<T> v) { return bit_cast<IVec<T>>(v) & std::numeric_limits<Int<T>>::max(); }
-
   NEAW_INLINE void add(Vec<T> w) {
-    const IVec<T> bits = size_bits(w);
+    const IVec<T> bits = size_bits<T>(w);
     pending += w - first;
     // The value of the lowest set bit. For a power of two it comes out too small, which does no harm.
     const Vec<T> lowest = bit_cast<Vec<T>>(bits) - bit_cast<Vec<T>>(bits & (bits - 1));
@@ -41,7 +39,7 @@ struct Columns {
     const Vec<T> mean = first + total / T(rows);
     const Vec<T> unit = bit_cast<Vec<T>>(bit_cast<IVec<T>>(grid) & bit_cast<Int<T>>(kInfinity<T>));
     const Vec<T> shift = unit * (T(1.5) * kWhole);
-    const IVec<T> coarse = (bit_cast<Vec<T>>(size_bits(mean)) < unit * (kWhole / 2)) & (shift < kInfinity<T>);
+    const IVec<T> coarse = (bit_cast<Vec<T>>(size_bits<T>(mean)) < unit * (kWhole / 2)) & (shift < kInfinity<T>);
     return coarse ? mean + shift - shift : mean;
   }
 };
@@ -64,7 +62,7 @@ double find_centre(const Weights<T>& w, int64_t set, int64_t begin, int64_t end,
           const Vec<T> entries = row(k, d);
           prefetch_ahead(w.row(set, k) + begin + d, max<uintptr_t>(kStrip * w.inputs * sizeof(T), 8192));
           running.add(entries);
-          most = max(most, Columns<T>::size_bits(entries));
+          most = max(most, size_bits<T>(entries));
         }
         running.settle();
         columns[d / L] = running;
@@ -72,7 +70,7 @@ double find_centre(const Weights<T>& w, int64_t set, int64_t begin, int64_t end,
     }
     for (int d = 0; d < width; d += L) store(centre + begin + d, columns[d / L].centre(w.neurons));
   }
-  return wider(0, bit_cast<T>(largest(most)));
+  return magnitude<T>(most);
 }
 
 }  // namespace neaw::NEAW_ISA

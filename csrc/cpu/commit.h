@@ -1,7 +1,7 @@
 // Adds a finished change to weights.
 #pragma once
 
-#include "common/simd.h"
+#include "cpu/magnitude.h"
 
 namespace neaw::NEAW_ISA {
 
@@ -12,8 +12,7 @@ constexpr double kVanishing = 1e-30;
 template <class T, class Change>
 NEAW_INLINE void commit(T* weight, T* residual, int64_t n, T scale, Change change) {
   const auto significant = [](Vec<T> v) {
-    const IVec<T> size = bit_cast<IVec<T>>(v) & std::numeric_limits<Int<T>>::max();
-    return size > bit_cast<Int<T>>(T(sizeof(T) == 4 ? kVanishing : 1e-300));
+    return size_bits<T>(v) > bit_cast<Int<T>>(T(sizeof(T) == 4 ? kVanishing : 1e-300));
   };
   const auto add = [&](int64_t d, int64_t count) {
     const Vec<T> w = load_some(weight + d, count);

@@ -10,6 +10,7 @@
 #include "cpu/narrow.h"
 #include "cpu/one_hot.h"
 #include "cpu/one_hot_nearest.h"
+#include "cpu/screening.h"
 #include "cpu/terms.h"
 #include "cpu/wide.h"
 
@@ -109,7 +110,9 @@ class Forward {
   static int chunk_size(const Job& job, int64_t clouds, int threads) {
     int64_t size = kChunk;
     if (!job.one_hot && job.layers.size() == 1 && threads > 1) {
-      const int64_t wanted = ceil_div(4 * threads, max<int64_t>(clouds, 1));
+      // Boxes skip the more, the larger the chunk.
+      const bool boxed = job.layers[0].inputs <= 4 && boxes_pay<T>(job.points / threads, job.layers[0].neurons);
+      const int64_t wanted = ceil_div((boxed ? 1 : 4) * threads, max<int64_t>(clouds, 1));
       size = min(size, round_up(ceil_div(job.points, wanted), 64));
     }
     return max<int64_t>(1, min(size, job.points));
@@ -152,7 +155,8 @@ class Forward {
     const int room = min<int64_t>(chunk_, job_.points - first);
     const int size = clamp_index(batch.length(cloud) - first, room + 1);
     Cloud<T> input = input_of<T>(batch, 0, cloud).from(first, job_.layers[0].inputs);
-    if (job_.check) scratch.extents[0].x = wider(scratch.extents[0].x, screen(input, size));
+    double& reach = scratch.extents[0].x;
+    if (job_.check && job_.one_hot) reach = wider(reach, magnitude_of_points(input, size, job_.layers[0].inputs));
     const int64_t at = cloud * job_.points + first;
     if (used_) input.index = used_->index() + at;
     for (size_t l = 0; l < searches_.size(); ++l) {
@@ -167,7 +171,7 @@ class Forward {
                            layer.nearest && !one_hot(l) ? scratch.nearest : nullptr,
                            scratch.score};
       if (by_neuron_[l]) by_neuron_[l]->claim_slot(slot, size);
-      if (size) searches_[l]->sweep(thread, chunk);
+      if (size) reach = wider(reach, searches_[l]->sweep(thread, chunk));
       if (by_neuron_[l]) by_neuron_[l]->group(thread, slot, cloud, first, chunk);
       for (int i = size; i < room; ++i) chunk.winner[i] = -1, chunk.value[i] = 0;
       for (int i = size; chunk.winner_dist && i < room; ++i) chunk.winner_dist[i] = 0;
@@ -175,14 +179,6 @@ class Forward {
       if (size || first == 0) merge(scratch, batch, l, cloud, first, chunk);
       input = {chunk.value, chunk.winner};
     }
-  }
-
-  double screen(Cloud<T> input, int size) const {
-    const uint64_t inputs = job_.layers[0].inputs;
-    if (!input.index) return magnitude(input.x, size * inputs);
-    uint64_t stray = 0;
-    for (int i = 0; i < size; ++i) stray |= uint64_t(input.index[i]) >= inputs;
-    return stray ? kInfinity<double> : magnitude(input.x, size);
   }
 
   // Adds a chunk to its cloud's outputs. Sums of integers, maxima and minima with a tie-break ignore the order.

@@ -113,14 +113,15 @@ class OneHotSearch final : public Search<T> {
     }
   }
 
-  void sweep(int, const Chunk<T>& chunk) override {
+  double sweep(int, const Chunk<T>& chunk) override {
     if (sides_ == 2) look_up<true>(chunk, chunk.winner, chunk.value);
     else look_up<false>(chunk, chunk.winner, chunk.value);
-    if (!chunk.winner_dist) return;
+    if (!chunk.winner_dist) return 0;
     T* __restrict distances = chunk.winner_dist;
     const int size = chunk.size;
     for (int i = 0; i < size; ++i) distances[i] = square(chunk.set, chunk.winner[i], chunk.x[i], chunk.index[i]);
     for (int i = 0; i < size; ++i) distances[i] = std::sqrt(distances[i]);
+    return 0;
   }
 
   T distance(int64_t set, int64_t neuron, const T* s, int64_t index) const override {

@@ -8,9 +8,6 @@
 namespace neaw::NEAW_ISA {
 namespace {
 
-// A step is known to be safe below this. Between here and kLimit, the caller checks the exact result.
-constexpr double kSafe = 0.99 * kLimit;
-
 // Waking a thread costs about as much as this many multiplications.
 constexpr double kWorkForThreads = 1e5;
 
@@ -50,12 +47,6 @@ void prefer_huge_outputs(const Job& job, int64_t clouds) {
   }
 }
 
-// The thread's share of an array of `size` entries, which may be null.
-template <class T>
-double magnitude_of_share(Team team, const void* array, int64_t size) {
-  return array ? magnitude(static_cast<const T*>(array) + team.begin(size), team.end(size) - team.begin(size)) : 0;
-}
-
 // Whether every input was in range and, in a step, no weight can leave it.
 template <class T>
 bool surely_safe(Team team, const Batch& batch, const Forward<T>& forward) {
@@ -77,16 +68,6 @@ bool surely_safe(Team team, const Batch& batch, const Forward<T>& forward) {
     x = extent.value;
   }
   return batch.in_range();
-}
-
-// A residual is below its weight's last digit, so no real one comes near the margin that kSafe leaves.
-template <class T>
-bool residuals_small(Team team, const Job& job) {
-  for (const Layer& layer : job.layers) {
-    if (!(magnitude_of_share<T>(team, layer.residual, layer.neurons * layer.inputs) < (kLimit - kSafe) / 2))
-      return false;
-  }
-  return true;
 }
 
 // Layer::lr is already divided by the number of clouds.
@@ -135,15 +116,16 @@ bool run_as(Job job) {
   for (size_t l = 0; job.task != Task::forward && l < job.layers.size(); ++l)
     learners.emplace_back(job, l, terms[l], clouds, threads, arena);
 
-  std::atomic<bool> bad_residual{false}, declined{false};
+  std::atomic<bool> suspect{false}, declined{false};
   parallel(threads, [&](Team team) {
-    if (job.check && !residuals_small<T>(team, job)) bad_residual = true;
+    if (job.check && !(forward ? residuals_small<T>(team, job) : given_in_range<T>(team, {job, 0, clouds})))
+      suspect = true;
     for (int64_t first = 0;; team.barrier()) {
       const Batch batch{job, first, min(clouds, total - first)};
       if (forward) {
         forward->run(team, batch);
-      } else if (terms[0]) {
-        for (int64_t cloud = team.begin(clouds); cloud < team.end(clouds); ++cloud) {
+      } else {
+        for (int64_t cloud = team.begin(clouds); terms[0] && cloud < team.end(clouds); ++cloud) {
           if (!batch.length(cloud)) continue;
           weigh_terms(batch, job.layers[0], cloud, terms[0]);
           locate_terms(batch, 0, cloud, terms[0]);
@@ -151,7 +133,7 @@ bool run_as(Job job) {
         team.barrier();
       }
       // Every thread reaches the same verdict.
-      if (job.check && (bad_residual || !surely_safe(team, batch, *forward))) return void(declined = true);
+      if (job.check && (suspect || (forward && !surely_safe(team, batch, *forward)))) return void(declined = true);
       const double share = 1.0 / max<int64_t>(1, batch.non_empty());
       for (size_t l = 0; l < learners.size(); ++l) learners[l].run(team, batch, job.layers[l].lr * share);
       if ((first += clouds) >= total) return;

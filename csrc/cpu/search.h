@@ -58,7 +58,8 @@ class Search {
   virtual void join(Team, int /*thread*/, int64_t /*set*/) {}
   // Brings what the other threads laid out into this one's cache.
   virtual void fetch_prepared() const {}
-  virtual void sweep(int thread, const Chunk<T>& chunk) = 0;
+  // Returns a bound on the magnitudes of dense points, which so come from memory only once; 0 for one-hot ones.
+  virtual double sweep(int thread, const Chunk<T>& chunk) = 0;
   // From a neuron to a point, which is x[0..D), or *x at `index`.
   virtual T distance(int64_t set, int64_t neuron, const T* x, int64_t index) const = 0;
 };

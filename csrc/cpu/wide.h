@@ -72,14 +72,15 @@ class WideSearch final : public Search<T> {
                        centre_ + set * stride_);
   }
 
-  void sweep(int thread, const Chunk<T>& chunk) override {
+  double sweep(int thread, const Chunk<T>& chunk) override {
     const Scratch& own = scratch_[thread];
+    IVec<T> most{};
     for (int first = 0; first < chunk.size; first += group_) {
       const int size = min<int>(group_, chunk.size - first), panels = ceil_div(size, kPanel);
       const Group group{chunk, first, size, panels, own.columns, own.half_norms};
       for (int v = 0; v < panels * kVectors; ++v) {
         own.half_norms[v] =
-            pack(chunk, first + v * L, own.columns + v / kVectors * kPanel * stride_ + v % kVectors * L);
+            pack(chunk, first + v * L, own.columns + v / kVectors * kPanel * stride_ + v % kVectors * L, most);
       }
       const int parts = std::clamp<int64_t>(panels * kPanel * w_.neurons * w_.inputs / kPartWork, 1, parts_);
       share_out(thread, parts, [&](int runner, int part) {
@@ -95,6 +96,7 @@ class WideSearch final : public Search<T> {
         write_points(chunk, first + v * L, winner.where);
       }
     }
+    return magnitude<T>(most);
   }
 
   T distance(int64_t set, int64_t neuron, const T* x, int64_t) const override {
@@ -146,8 +148,9 @@ class WideSearch final : public Search<T> {
     else return rows[0];
   }
 
-  // Lays L points out as columns, and returns half their squared norms.
-  Vec<T> pack(const Chunk<T>& chunk, int first, T* columns) const {
+  // Lays L points out as columns, and returns half their squared norms. Raises `most` to their size_bits.
+  Vec<T> pack(const Chunk<T>& chunk, int first, T* columns, IVec<T>& most) const {
+    IVec<T> seen = most;
     const T* centre = centre_ + chunk.set * stride_;
     const T* points[L];
     for (int i = 0; i < L; ++i) points[i] = chunk.x + min(first + i, chunk.size - 1) * w_.inputs;
@@ -155,7 +158,8 @@ class WideSearch final : public Search<T> {
       Vec<T> square[L], part[2] = {};
       NEAW_UNROLL
       for (int i = 0; i < L; ++i) {
-        square[i] = load(centre + d) - load_some(points[i] + d, count);
+        const Vec<T> x = load_some(points[i] + d, count);
+        square[i] = load(centre + d) - x, seen = max(size_bits<T>(x), seen);
         prefetch_ahead(points[i] + d, L * w_.inputs * sizeof(T));
       }
       transpose<T>(square);
@@ -167,6 +171,7 @@ class WideSearch final : public Search<T> {
       return total + (part[0] + part[1]);
     };
     const Vec<T> norm = over_row<Vec<T>>(add);
+    most = seen;
     return lane_numbers<T>() + first < chunk.size ? norm * T(0.5) : splat(kInfinity<T>);
   }
 

@@ -36,6 +36,11 @@ class Backend(ABC):
     def fused_assign(self, points: Points, weight: Tensor, check: bool) -> WTAOutput | None:
         return None
 
+    def fused_delta(
+        self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None, check: bool
+    ) -> Tensor | None:
+        return None
+
     def fused_step(
         self, points: Points, update: Update, rule: Rule, gate: Tensor | None, check: bool
     ) -> WTAOutput | None:

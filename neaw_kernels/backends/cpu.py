@@ -93,8 +93,8 @@ class CpuBackend(Backend):
         return out
 
     def delta(self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None) -> Tensor:
-        change = torch.empty_like(weight)
-        self._run(Task.DELTA, points, [_layer(weight, gate=gate, change=change, out=out)], False, rule)
+        change = self.fused_delta(points, weight, out, rule, gate, check=False)
+        assert change is not None, "only a checked job is declined"
         return change
 
     def own_gate(self, counts: Tensor, rule: Rule, dtype: torch.dtype) -> None:
@@ -104,6 +104,13 @@ class CpuBackend(Backend):
         out = empty_output(points.x, weight.shape[-2], points.x.dtype)
         layers = [_layer(weight, out=out)]
         return out if self._run(Task.FORWARD, points, layers, check, per_cloud=weight.ndim == 3) else None
+
+    def fused_delta(
+        self, points: Points, weight: Tensor, out: WTAOutput, rule: Rule, gate: Tensor | None, check: bool
+    ) -> Tensor | None:
+        change = torch.empty_like(weight)
+        layers = [_layer(weight, gate=gate, change=change, out=out)]
+        return change if self._run(Task.DELTA, points, layers, check, rule) else None
 
     def fused_step(
         self, points: Points, update: Update, rule: Rule, gate: Tensor | None, check: bool

@@ -102,14 +102,15 @@ def gate(gate: Tensor | None, rule: Rule, points: Points, weight: Tensor) -> Ten
 def output(out: WTAOutput, points: Points, weight: Tensor) -> WTAOutput:
     """Check outputs that a caller hands back."""
     x, neurons = points.x, weight.shape[0]
-    sizes, dtypes = (
-        (x.shape[1],) * 3 + (neurons,) * 3,
-        (torch.int64, x.dtype, x.dtype, torch.int64, torch.int64, x.dtype),
-    )
+    (clouds, length, *_), floats, device = x.shape, x.dtype, x.device
+    sizes, dtypes = (length,) * 3 + (neurons,) * 3, (torch.int64, floats, floats, torch.int64, torch.int64, floats)
     checked = []
     for name, tensor, size, dtype in zip(_OUTPUT_NAMES, out, sizes, dtypes, strict=True):
-        require(name, tensor, INTEGERS if dtype is torch.int64 else FLOATS, x.device)
-        checked.append(_batched(name, tensor, points, size, dtype))
+        if points.batched and _layout(tensor) == ((clouds, size), dtype, device):  # the quick test first
+            checked.append(tensor.contiguous())
+        else:
+            require(name, tensor, INTEGERS if dtype is torch.int64 else FLOATS, device)
+            checked.append(_batched(name, tensor, points, size, dtype))
     return WTAOutput(*checked)
 
 
@@ -174,7 +175,8 @@ def changes(changes: Sequence[Tensor], clouds: Tensor, weights: Sequence[Tensor]
         raise ValueError("weights is empty; there is nothing to update")
     device = weights[0].device
     for layer, weight in enumerate(weights):
-        require(weight_name(layer, weights), weight, FLOATS, device)
+        if weight.dtype not in FLOATS or weight.device != device:  # spares a small call the naming
+            require(weight_name(layer, weights), weight, FLOATS, device)
     like_weights("change", changes, weights)
     require("clouds", clouds, (*INTEGERS, *FLOATS), clouds.device if clouds.is_cpu else device)
     require_shape("clouds", clouds, ())

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import neaw_kernels as nk
-from support.inputs import KINDS, copies, floats, layer, stack
+from support.inputs import KINDS, copies, floats, layer, poison_padding, stack
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_bad_number = pytest.mark.parametrize("bad", [torch.nan, torch.inf, -2e15])
@@ -121,6 +121,34 @@ def test_outputs_of_another_call(ops):
         ops.wta_delta(x, weight, out, lengths=[70, 70, 3])
     with refused("out.winner has shape [3, 70]; expected [2, 70]"):
         ops.wta_delta(x[:2], weight, out)
+
+
+@every_kind
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_bad_entry_in_what_a_change_is_made_from(ops, set_threads, kind, threads):
+    set_threads(threads)
+    (x, weight), lengths = layer(kind, points=70 if ops.emulated else 900), torch.tensor([60, 0, 50])
+    poison_padding(x, lengths)
+    out, gate = ops.wta(x, weight, lengths), torch.ones(3, 13)
+    gate[1] = torch.nan  # an empty cloud's is never used
+    assert ops.wta_delta(x, weight, out, gate=gate, lengths=lengths)[0].isfinite().all()
+    faults = [
+        ("x", floats(x), (2, 49), torch.inf),
+        ("x", floats(x), (0, 0), -2e15),
+        ("weight[12", weight, 12, torch.nan),
+        ("gate[2, 12]", gate, (2, 12), torch.nan),
+        ("out.value[2, 49]", out.value, (2, 49), torch.nan),
+        ("out.winner[2, 49]", out.winner, (2, 49), -1),
+        ("out.winner[0, 59]", out.winner, (0, 59), 13),
+        ("out.nearest[2, 12]", out.nearest, (2, 12), 50),
+        ("out.counts", out.counts, (1, 12), 1),
+        ("lengths[1]", lengths, 1, -1),
+    ]
+    for name, tensor, place, bad in faults + [("x.index[2, 49]", x[0], (2, 49), 11)] * (kind == "one-hot"):
+        good, tensor[place] = tensor[place].clone(), bad
+        with refused(name):
+            ops.wta_delta(x, weight, out, gate=gate, lengths=lengths)
+        tensor[place] = good
 
 
 def test_a_step_that_diverges_in_the_last_layer_changes_no_layer(ops):
