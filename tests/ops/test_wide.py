@@ -1,7 +1,6 @@
 """Dense layers of D > 4 on the CPU: their blocks of neurons, and their centre."""
 
 import pytest
-import torch
 
 import neaw_kernels as nk
 from neaw_kernels.testing import assert_outputs
