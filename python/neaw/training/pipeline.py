@@ -125,7 +125,7 @@ class Training:
 
     def _turned_copies(self, clouds: Clouds) -> list[Clouds]:
         """A cloud's copies lie evenly around the circle, from a random start."""
-        copies = self.settings.rotations
+        copies = min(self.settings.rotations, self.settings.classifier_epochs)  # an epoch takes only one
         start = torch.rand(len(clouds), generator=generator_for(self.settings.seed, "rotations"))
         return [clouds.turned(math.tau * (start + n / copies), self.model.preprocessing) for n in range(copies)]
 
