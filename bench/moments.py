@@ -35,13 +35,14 @@ def faiss_pairs(clouds: np.ndarray) -> None:
 
 
 def float32_sums(clouds: Tensor) -> None:
-    """The weighted sums, a cloud at a time so that its distances stay in the cache."""
+    """The weighted sums, for so few points at a time that their distances stay in the cache."""
     for x in clouds:
         powers = torch.cat([torch.ones(len(x), 1), x, x * x, x * x.roll(1, 1)], 1)
         norms = x.square().sum(1)
-        squared = torch.addmm(norms[:, None] + norms, x, x.T, alpha=-2)
-        for radius in RADII:
-            (radius**2 - squared).relu_() @ powers
+        for centres, own in zip(x.split(128), norms.split(128), strict=True):
+            squared = torch.addmm(own[:, None] + norms, centres, x.T, alpha=-2)
+            for radius in RADII:
+                (radius**2 - squared).relu_() @ powers
 
 
 def main() -> None:
