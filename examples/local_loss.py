@@ -1,7 +1,7 @@
 """A local loss on your own layers: each block learns from its own SimCLR loss, and no gradient leaves a block."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from neaw_kernels.losses import simclr_loss
 
@@ -9,7 +9,7 @@ torch.manual_seed(0)
 things = torch.randn(10, 8)
 
 
-def views(ids):
+def views(ids: Tensor) -> Tensor:
     """Noisy views of some things: 8 inputs show the thing, and 24 larger ones distract."""
     return torch.cat([things[ids] + 0.2 * torch.randn(len(ids), 8), 3 * torch.randn(len(ids), 24)], 1)
 
@@ -17,7 +17,7 @@ def views(ids):
 blocks = nn.Sequential(*(nn.Sequential(nn.Linear(inputs, 64), nn.ReLU()) for inputs in (32, 64)))
 
 
-def neighbour_accuracy():
+def neighbour_accuracy() -> float:
     ids = torch.randint(10, (500,))
     with torch.no_grad():
         z = nn.functional.normalize(blocks(views(ids)))
