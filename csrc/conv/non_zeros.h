@@ -14,7 +14,7 @@ struct Entry {
   T value;
 };
 
-// A patch's entries. Their places in a neuron are counted from `origin`.
+// A patch's entries. Their places in a neuron are counted from `origin`. The entry at `end` may be read, not used.
 template <class T>
 struct List {
   const Entry<T>*begin, *end;
