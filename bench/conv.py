@@ -71,10 +71,6 @@ def input_for(case: Case) -> Tensor:
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
-def fastest(calls: list[Callable[[], object]]) -> Callable[[], object]:
-    return min(calls, key=lambda call: min(timeit.repeat(call, number=1, repeat=3)))
-
-
 def require_same_step(case: Case, rule: str, x: Tensor) -> None:
     """In float64, where no near-tie falls differently."""
     for change in conv_baselines.CHANGES[rule]:
@@ -97,13 +93,15 @@ def require_same_gradient(layer: neaw.WTAConv2d, x: Tensor) -> None:
 
 def compared(ours: Callable[[], object], theirs: Callable[..., None], rule: str, images: int, scores: int) -> list[str]:
     """`theirs` takes a change, and the images of a part. `scores` counts those of one image."""
-
-    def baseline(sizes: set[int]) -> Callable[[], object]:
-        return fastest([partial(theirs, change, size) for change in conv_baselines.CHANGES[rule] for size in sizes])
-
     parts = {int(min(max(size / (4 * scores), 1), images)) for size in SCORE_BYTES}
-    seconds = race({"ours": ours, "whole": baseline({images}), "best": baseline(parts)}, rounds=3, seconds=0.06)
-    fused, whole, best = seconds["ours"], seconds["whole"], min(seconds["whole"], seconds["best"])
+    forms = [partial(theirs, change, part) for change in conv_baselines.CHANGES[rule] for part in parts]
+    forms.sort(key=lambda form: min(timeit.repeat(form, number=1, repeat=3)))
+    contenders = {"ours": ours, "whole": next(form for form in forms if form.args[1] == images)}
+    if forms[0] is not contenders["whole"]:
+        contenders["parts"] = forms[0]
+    seconds = race(contenders, rounds=3, seconds=0.06)
+    fused, whole = seconds.pop("ours"), seconds["whole"]
+    best = min(seconds.values())
     return [*(f"{time * 1e3:.2f}" for time in (fused, whole, best)), f"{whole / fused:.1f}x", f"{best / fused:.1f}x"]
 
 

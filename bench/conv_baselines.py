@@ -5,6 +5,7 @@ is up to four times faster here than the default layout. 1-D signals come as ima
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch.nn.grad import conv2d_weight
 
 Change = Callable[[Tensor, Tensor, bool], Tensor]
 """From images and a weight with odd kernel sizes, the sum of the rule's terms: with "same" padding, or with none."""
+Winners = Callable[[Tensor], Tensor]
 
 
 def _padding(weight: Tensor, same: bool) -> tuple[int, int]:
@@ -32,6 +34,17 @@ def _patches(x: Tensor, weight: Tensor, same: bool) -> Tensor:
     return pixels.unfold(1, weight.shape[2], 1).unfold(2, weight.shape[3], 1).permute(0, 1, 2, 4, 5, 3)
 
 
+def winners_by_max(closeness: Tensor) -> Tensor:
+    return closeness.max(1).indices
+
+
+def winners_by_mask(closeness: Tensor, keep: bool = False) -> Tensor:
+    """Four vectorised passes, which can beat the one of `max`. It overwrites `closeness`, unless told to `keep` it."""
+    neurons = closeness.shape[1]
+    won = torch.eq(closeness, closeness.amax(1, keepdim=True), out=torch.empty_like(closeness) if keep else closeness)
+    return neurons - won.mul_(torch.arange(neurons, 0, -1, dtype=won.dtype).view(-1, 1, 1)).amax(1).long()
+
+
 def kmeans_by_convolution(x: Tensor, weight: Tensor, same: bool = True) -> Tensor:
     """The winners as a mask, which is quicker than `argmax` but counts a tie twice; then the weight's gradient."""
     won = scores(x, weight, same)
@@ -40,20 +53,20 @@ def kmeans_by_convolution(x: Tensor, weight: Tensor, same: bool = True) -> Tenso
     return sums - won.sum((0, 2, 3)).view(-1, 1, 1, 1) * weight
 
 
-def kmeans_by_index(x: Tensor, weight: Tensor, same: bool = True) -> Tensor:
+def kmeans_by_index(x: Tensor, weight: Tensor, same: bool = True, winners: Winners = winners_by_max) -> Tensor:
     """Adds each patch to its winner, and so spares the second convolution."""
-    winner = scores(x, weight, same).max(1).indices.flatten()
+    winner = winners(scores(x, weight, same)).flatten()
     rows, neurons = _patches(x, weight, same).reshape(len(winner), -1), weight.permute(0, 2, 3, 1)
     sums = rows.new_zeros(len(weight), rows.shape[1]).index_add_(0, winner, rows).view(neurons.shape)
     counts = winner.new_zeros(len(weight)).scatter_add_(0, winner, torch.ones_like(winner))
     return (sums - counts.view(-1, 1, 1, 1) * neurons).permute(0, 3, 1, 2)
 
 
-def neaw(x: Tensor, weight: Tensor, same: bool = True) -> Tensor:
+def neaw(x: Tensor, weight: Tensor, same: bool = True, winners: Winners = winners_by_max) -> Tensor:
     """Gathers only each neuron's nearest patch."""
     closeness = scores(x, weight, same)
     images, neurons, height, width = closeness.shape
-    winner = closeness.max(1).indices.flatten(1)
+    winner = winners(closeness).flatten(1)
     counts = winner.new_zeros(images, neurons).scatter_add_(1, winner, torch.ones_like(winner))
     gate = (height * width - counts * neurons).sign().to(x.dtype)
     squares = x.square().sum(1, keepdim=True)
@@ -65,7 +78,10 @@ def neaw(x: Tensor, weight: Tensor, same: bool = True) -> Tensor:
     return sums - gate.sum(0).view(-1, 1, 1, 1) * weight
 
 
-CHANGES: dict[str, list[Change]] = {"kmeans": [kmeans_by_convolution, kmeans_by_index], "neaw": [neaw]}
+CHANGES: dict[str, list[Change]] = {
+    "kmeans": [kmeans_by_convolution, kmeans_by_index, partial(kmeans_by_index, winners=winners_by_mask)],
+    "neaw": [neaw, partial(neaw, winners=partial(winners_by_mask, keep=True))],
+}
 
 
 def _summed(change: Change, x: Tensor, weight: Tensor, images: int, same: bool) -> Tensor:
