@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import conv_baselines
 import torch
-from harness import race, report, table
-from memory import status_bytes
+from harness import race, report, status_bytes, table
 from torch import Tensor
 
 import neaw
