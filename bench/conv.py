@@ -95,7 +95,8 @@ def compared(ours: Callable[[], object], theirs: Callable[..., None], rule: str,
     parts = {int(min(max(size / (4 * scores), 1), images)) for size in SCORE_BYTES}
     forms = [partial(theirs, change, part) for change in conv_baselines.CHANGES[rule] for part in parts]
     forms.sort(key=lambda form: min(timeit.repeat(form, number=1, repeat=3)))
-    contenders = {"ours": ours, "whole": next(form for form in forms if form.args[1] == images)}
+    contenders: dict[str, Callable[[], object]] = {"ours": ours}
+    contenders["whole"] = next(form for form in forms if form.args[1] == images)
     if forms[0] is not contenders["whole"]:
         contenders["parts"] = forms[0]
     seconds = race(contenders, rounds=3, seconds=0.06)
