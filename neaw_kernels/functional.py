@@ -30,6 +30,8 @@ def _rate(lr: Rate) -> Tensor:
     if not isinstance(lr, float):  # the quick test first
         if isinstance(lr, Tensor):
             return lr
+        if isinstance(lr, str):  # YAML reads 1e-3 as one
+            raise TypeError(f"lr is the string {lr!r}; expected a number or a tensor")
         if isinstance(lr, Sequence):
             return torch.stack([_rate(rate) for rate in lr])
     if torch.compiler.is_compiling():  # only a product spares it a recompilation for each new rate

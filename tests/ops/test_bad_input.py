@@ -204,6 +204,7 @@ def test_a_step_just_inside_the_limit_is_taken(ops):
         (lambda x, w: nk.stack_step(x, [w, w], 0.1), ValueError, "the layer before it gives D = 13"),
         (lambda x, w: nk.stack_step(x, [w[:3], w[:3]], 0.1), ValueError, "share their memory"),
         (lambda x, w: nk.stack_step(x, [w], [0.1, 0.2]), ValueError, "lr has shape [2]"),
+        (lambda x, w: nk.wta_step(x, w, "1e-3"), TypeError, "lr is the string '1e-3'"),
         (lambda x, w: nk.stack_steps(x, [0], 0, [w], 0.1), ValueError, "batch_size is 0"),
         (lambda x, w: nk.stack_steps(x[:0], [0], 1, [w], 0.1), ValueError, "data holds none"),
         (lambda x, w: nk.apply_delta([w], [w.T], 1, 0.1), ValueError, "changes[0] has shape"),
