@@ -112,11 +112,12 @@ class Study:
         """The encoder as the paper trains it on both ModelNets, with every rule."""
         return self.trial(rule, init, lr=PAPER_LR, epochs=self.size.paper_rate_epochs)
 
-    def lengthened(self, trial: Trial) -> Trial:
+    def lengthened(self, trial: Trial, effort: float = 1.0) -> Trial:
         """A tuned trial's test run. Gradient descent is still improving at the length that a search can afford."""
         if trial.method not in BY_GRADIENT:
             return trial
-        return replace(trial, epochs=self._descent_epochs(trial.method, trial.share, self.size.final_baseline_clouds))
+        shown = effort * self.size.final_baseline_clouds
+        return replace(trial, epochs=self._descent_epochs(trial.method, trial.share, shown))
 
     def map(self, function: Callable[..., Any], trials: Sequence[Trial], **options: Any) -> list[Any]:
         return self.sweep.map(function, [trial.as_job() | options for trial in trials])

@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 TAKES_DATA = TAKES_SCHEDULE = True
 
+EFFORT = 0.5
+"""On a share, backpropagation takes this part of the steps that it takes on all the data."""
+
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request)
     # As in the paper, the total movement is kept as the data shrinks. So all settings are those chosen on all the data.
     best = study.tuned(("hebb", "grossberg", "oja", "neaw", "backprop"))
     shares = (0.01,) if request.quick else (0.01, 0.05, 0.1, 0.25)
-    trials = [study.rescheduled(each, share) for share in shares for each in best] + best
+    trials = [study.lengthened(study.rescheduled(each, share), EFFORT) for share in shares for each in best] + best
     numbers = study.compare(trials)
     numbers["schedule"] += "; with less data, other epochs"
     for cell, trial in zip(numbers["cells"], trials, strict=True):

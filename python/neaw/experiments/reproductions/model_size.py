@@ -36,6 +36,8 @@ def measure(sweep: Sweep, request: Request) -> show.Numbers:
     if not request.quick:
         trials = [trial if trial.hidden else _for_longer(trial) for trial in trials]
     papers = trials[-len(INITS) * len(methods) :]
+    if study.size.name == "short":  # Backpropagation at that width would cost as much as all the rest.
+        papers = [trial for trial in papers if trial.method != "backprop"]
     trials += [replace(t, widths=(*t.widths[:-1], WIDENED * t.widths[-1])) for t in papers]
     numbers = study.compare(trials)
     numbers["schedule"] += f"; linear classifiers: {trials[0].classifier_epochs} epochs, by backprop {trials[2].epochs}"

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 TAKES_DATA = TAKES_SCHEDULE = True
 
+MARKS = "at the paper's rate (no mark: diverged)"
+
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request, seeds=5)
@@ -43,6 +45,6 @@ def draw(numbers: show.Numbers) -> "Figure":
     figure = show.accuracy_bars(numbers)
     for ax, cells in zip(figure.axes, show.by_init(numbers), strict=True):
         literal = [100 * show.mean(cell.get("paper_rate", [{}])) for cell in cells]
-        (marks,) = ax.plot(literal, "D", color="black", markerfacecolor="white", label="at the paper's rate")
+        (marks,) = ax.plot(literal, "D", color="black", markerfacecolor="white", label=MARKS)
     figure.legend(handles=[marks], loc="outside lower right", fontsize="small")
     return figure
