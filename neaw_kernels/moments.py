@@ -70,7 +70,7 @@ def _local_moments(
     elif (backend == "auto" or family == "cpu") and x.is_cpu:
         scales = torch.tensor(radii, dtype=torch.float64, device="cpu")
         addresses = map(native.address, (points.x, points.lengths, scales, out))
-        sizes = (*out.shape[:3], sample, out.dtype is torch.float64, torch.get_num_threads())
+        sizes = (*out.shape[:3], sample, out.dtype is torch.float64, native.threads())
         native.load("_neaw_moments").local_moments(instruction_set, *addresses, *sizes)
     else:
         raise ValueError(f"backend is {backend!r}; local_moments has auto, reference and, for CPU tensors, cpu")

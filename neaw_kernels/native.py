@@ -1,12 +1,15 @@
 """The door to the native modules, which take plain addresses and do not link against torch."""
 
 import importlib
+import os
 from functools import cache
 from types import ModuleType
 
+import torch
 from torch import Tensor
 
 INTERFACE_VERSION = 3  # raise it together with NEAW_INTERFACE_VERSION in CMakeLists.txt when a binding changes
+_IMPORTING_PROCESS = os.getpid()
 
 
 @cache
@@ -24,6 +27,11 @@ def load(name: str) -> ModuleType:
             f"{INTERFACE_VERSION}; run `pip install .` in the checkout again"
         )
     return module
+
+
+def threads() -> int:
+    """How many a native call may use. OpenMP's threads do not survive a fork, and a child that waits for them hangs."""
+    return torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
 
 
 def address(tensor: Tensor | None) -> int:

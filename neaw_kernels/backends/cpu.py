@@ -59,7 +59,7 @@ def instruction_sets() -> list[str]:
 
 def threads() -> int:
     """torch's thread count; but 1 in a forked child, and in a build without OpenMP."""
-    return int(native.load("_neaw_cpu").usable_threads(torch.get_num_threads()))
+    return int(native.load("_neaw_cpu").usable_threads(native.threads()))
 
 
 class CpuBackend(Backend):
@@ -84,7 +84,7 @@ class CpuBackend(Backend):
         x, index, lengths, _ = points
         shape = x.shape
         data = (shape[0], shape[1], x.data_ptr(), index is not None, address(index), address(lengths))
-        options = (self._isa, task, x.dtype is torch.float64, check, per_cloud, torch.get_num_threads())
+        options = (self._isa, task, x.dtype is torch.float64, check, per_cloud, native.threads())
         return self._native(options, data, schedule, layers, address(features), rule or (0, 0, 0, 0))
 
     def assign(self, points: Points, weight: Tensor) -> WTAOutput:

@@ -25,7 +25,7 @@ def _surely_within(tensor: Tensor, low: float, high: float, points: Points | Non
         layout = (clouds, size, tensor.numel() // (clouds * size), native.address(lengths))
         scan = getattr(native.load("_neaw_checks"), _SCANS[tensor.dtype])
         bounds = (low, high) if tensor.is_floating_point() else (int(low), int(high))
-        return scan(tensor.data_ptr(), *layout, *bounds, torch.get_num_threads())
+        return scan(tensor.data_ptr(), *layout, *bounds, native.threads())
     least, most = torch.aminmax(tensor)
     return low <= least.item() and most.item() <= high
 

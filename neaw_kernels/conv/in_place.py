@@ -74,7 +74,7 @@ class InPlace(Patches):
         pixels = (address(window), images, window.shape[1:-1].numel(), channels)
         patches = (address(starts), starts.numel(), address(offsets), offsets.numel(), run)
         neurons = (address(self.neurons), self.weight.shape[0])
-        return _Job((*pixels, *patches, *neurons, torch.get_num_threads()), (window, starts, offsets))
+        return _Job((*pixels, *patches, *neurons, native.threads()), (window, starts, offsets))
 
 
 @cache

@@ -30,5 +30,5 @@ def _wta_backward(to_x: bool, to_weight: bool, *tensors: Any) -> tuple[Tensor, T
     held += [grad_x if to_x else None, grad_weight if to_weight else None]
     sizes = (len(value) if value.ndim == 2 else 1, value.shape[-1], *weight.shape[-2:])
     forms = (floats is torch.float64, weight.ndim == 3, x.ndim == value.ndim)
-    native.load("_neaw_gradients").backward(sizes, *forms, list(map(native.address, held)), torch.get_num_threads())
+    native.load("_neaw_gradients").backward(sizes, *forms, list(map(native.address, held)), native.threads())
     return grad_x, grad_weight

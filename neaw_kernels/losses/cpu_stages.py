@@ -22,7 +22,7 @@ class CpuStages:
         """Call a kernel on `first [T, rows, columns]`."""
         kernels = self._module.kernels(self._instruction_set, first.dtype is torch.float64)
         plain = (address(arg) if isinstance(arg, Tensor) else arg for arg in args)
-        getattr(kernels, stage)((address(first), *first.shape, torch.get_num_threads()), *plain)
+        getattr(kernels, stage)((address(first), *first.shape, native.threads()), *plain)
 
     def hinge_(self, scores: Tensor, ids: Tensor, pull: float, push_other: float, push_same: float) -> Tensor:
         parts = scores.new_empty(scores.shape[:2])

@@ -1,5 +1,7 @@
 """The same bits on every run, at every thread count, and from any thread or process."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -50,3 +52,21 @@ def test_calls_in_a_forked_dataloader_worker(set_threads):
     options = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 300}
     (features,) = torch.utils.data.DataLoader([0], collate_fn=encode, **options)
     assert torch.equal(features, expected)
+
+
+FORK_BEFORE_A_MODULE_LOADS = """
+import os, signal, sys, torch, neaw_kernels as nk
+torch.set_num_threads(2)
+x, weight = torch.randn(4, 8192, 3), torch.randn(64, 3)
+out = nk.wta(x, weight)
+assert "_neaw_checks" not in sys.modules
+if not os.fork():
+    signal.alarm(60)
+    nk.wta_delta(x, weight, out)
+    os._exit("_neaw_checks" not in sys.modules)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_module_that_a_forked_child_loads_first_does_not_hang():
+    subprocess.run([sys.executable, "-c", FORK_BEFORE_A_MODULE_LOADS], check=True)

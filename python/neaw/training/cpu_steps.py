@@ -38,7 +38,7 @@ def cpu_steps(
     sizes = (rows, batch_size, steps_before)
     wide = adam.flat.dtype is torch.float64
     module = native.load("_neaw_classifier")
-    loss = module.steps(instruction_set, widths, wide, *addresses, *sizes, lr, torch.get_num_threads())
+    loss = module.steps(instruction_set, widths, wide, *addresses, *sizes, lr, native.threads())
     adam.flush()  # a mean needs 170 steps from there to a denormal
     return loss
 
