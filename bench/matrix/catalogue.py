@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
-from bench.matrix import losses, programs, wta
+from bench.matrix import convolutions, losses, moments, programs, wta
 from bench.matrix.cell import Cell, Job
+from bench.matrix.convolutions import Images
 from bench.matrix.inputs import Case
 
 GROUPS = ("forward", "update", "backward", "loss", "layer", "program")
-SEED, DRAWN = 0, 16
+SEED, DRAWN = 2, 16
 PAPER = (64, 128, 1024)
 BASELINE_WORK = 2**26  # pairs, weighted by D: about a quarter of a second of the eager reference
 hot = partial(Case, one_hot=True)
@@ -89,6 +90,7 @@ def _ops() -> list[Cell]:
         forward(hot(1, 32, 8, 8)),
         forward(hot(4, 1024, 128, 1024)),
         forward(hot(4, 1024, 128, 1024, data="spread")),
+        forward(hot(1, 256, 128, 1024, data="spread")),
         forward(hot(4, 1024, 128, 1024, data="sorted")),
         forward(hot(4, 1024, 128, 1024, data="equal")),
         forward(hot(1, 32, 1024, 4096)),
@@ -96,6 +98,7 @@ def _ops() -> list[Cell]:
         forward(hot(1, 10**6, 2, 2)),
         forward(Case(1, 32, 3, PAPER)),
         forward(Case(256, 1024, 3, PAPER)),
+        Cell("local_moments B=16 N=1024", "forward", lambda _: moments.moments(16, 1024)),
         step(Case(1, 32, 2, 2)),
         step(Case(4, 4096, 3, 256, data="collapsed")),
         step(Case(1, 16384, 64, 256), "hebb"),
@@ -145,8 +148,16 @@ def _losses() -> list[Cell]:
     ]
 
 
+def _convolution(job: Callable[[Images], Job], images: Images) -> Cell:
+    return Cell(f"WTAConv{len(images.size)}d.{job.__name__} {images}", "layer", lambda _: job(images))
+
+
 def _layers() -> list[Cell]:
     return [
+        _convolution(convolutions.forward, Images(32, 3, (32, 32), 100, 5)),
+        _convolution(convolutions.learn, Images(8, 48, (14, 14), 160, 3)),
+        _convolution(convolutions.learn, Images(16, 2, (1000,), 70, 15)),
+        _convolution(convolutions.backward, Images(32, 3, (32, 32), 100, 5)),
         _cell("WTALayer.forward", "layer", wta.forward, Case(4, 1024, 3, 64), True),
         _cell("WTALayer.learn neaw", "layer", wta.learn, Case(8, 512, 32, 128)),
         _cell("WTALayer.learn own gate", "layer", wta.learn, Case(4, 1024, 3, 64), "neaw", True),
@@ -166,11 +177,14 @@ def _programs() -> list[Cell]:
         program(f"NeAWClassifier.fit {train}", programs.fit),
         program(f"NeAWClassifier.transform {test}", programs.use, "transform"),
         program(f"NeAWClassifier.predict_proba {test}", programs.use, "predict_proba"),
+        program(f"NeAWClassifier.fit best {train}", programs.fit, "best"),
+        program(f"NeAWClassifier.predict_proba best {test}", programs.use, "predict_proba", "best"),
         program(f"neaw train {train}", programs.command, training, "train {in}/data.npz {out}"),
         program(f"neaw predict {test}", programs.command, *2 * ["predict {in}/run {in}/files"]),
         program(f"neaw embed {test}", programs.command, *(embedding.replace("{}", flag) for flag in ("--out ", ""))),
         program(f"neaw report {train}", programs.command, "report {in}/run --out {out}/report.html"),
         program("neaw rhm train --rule wta", programs.command, "rhm train --rule wta --out {out}"),
+        program("neaw reproduce weights --quick", programs.command, "reproduce weights --quick --out {out}"),
         program("neaw doctor", programs.command, "doctor"),
     ]
 
@@ -221,4 +235,4 @@ def drawn(seed: int, count: int) -> list[Cell]:
             cells.append(kind(case, rng.choice(["neaw", "neaw", "neaw", "hebb", "oja", "grossberg", "kmeans"])))
         else:
             cells.append(kind(case))
-    return cells
+    return [replace(cell, name=f"{cell.name} (drawn)") for cell in cells]

@@ -4,9 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 Call = Callable[[], Any]
+
+
+def maybe_compiled(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False) if compiled else function
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,6 @@ class Cell:
     build: Callable[[float], Job]
     """The job on this share of the input."""
     share: float = 1.0
-    """Below 1, the baselines are timed on that slice, and their times scaled."""
+    """Below 1, PyTorch is timed on that slice, and its time scaled."""
     series: tuple[str, int] | None = None
     """For a cell that only shows how our time grows: the series' name, and the number of points."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, relu
 
-from bench.matrix.cell import Call, Job
+from bench.matrix.cell import Call, Job, maybe_compiled
 from neaw_kernels import losses
 
 GROUP = 8  # samples
@@ -64,7 +64,7 @@ def loss(name: str, positions: int, samples: int, channels: int, form: str = "gr
     definition = _clapp_of_pairs if form == "pairs" else {"clapp": _clapp, "simclr": _simclr, "lpl": _lpl}[name]
 
     def reference(compiled: bool) -> Call:
-        function = torch.compile(definition, dynamic=False) if compiled else definition
+        function = maybe_compiled(definition, compiled)
         z, *parameters = live = [leaf.clone().requires_grad_() for leaf in leaves]
 
         def call() -> tuple[Tensor, ...]:

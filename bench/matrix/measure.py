@@ -24,7 +24,7 @@ def turns(calls: Mapping[str, Call], rounds: int, clock: Clock) -> dict[str, flo
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            if sum(times[name]) > 0.3 and len(times[name]) > 1:  # long calls vary little
+            if sum(times[name]) > 0.5 and len(times[name]) > 2:  # long calls vary little
                 continue
             marks = [clock()]
             while len(marks) == 1 or marks[-1] - marks[0] < TURN:
@@ -86,24 +86,25 @@ def _timed(call: Call, clock: Clock) -> tuple[Any, float]:
     return call(), clock() - start
 
 
-def _fastest_peer(job: Job, rounds: int, clock: Clock) -> tuple[str, float] | None:
+def _fastest_peer(job: Job, rounds: int, clock: Clock, only: str | None = None) -> tuple[str, float] | None:
     """Peers run apart from the others, since each library's idle threads would slow the next one down."""
-    peers, seconds = job.peers(), {}
+    peers, seconds = {name: call for name, call in job.peers().items() if only in (None, name)}, {}
     expected = job.distances() if peers else None
     for name, call in peers.items():
         time.sleep(SETTLE)
         found, first = _timed(call, clock)
         _agree(name, found, expected, 0.01)
         hopeless = first > 0.05 and first > 3 * min(seconds.values(), default=first)
-        seconds[name] = first if hopeless else turns({name: call}, min(rounds, 3), clock)[name]
+        seconds[name] = first if hopeless or first > 1 else turns({name: call}, min(rounds, 3), clock)[name]
     time.sleep(SETTLE * bool(peers))
     return min(seconds.items(), key=lambda item: item[1], default=None)
 
 
 def _measure_processes(job: Job, contenders: Collection[str], rounds: int) -> dict[str, Any]:
-    """The quicker of two runs. Nothing is compiled, which would take longer than these programs do."""
+    """Against a reference, the quicker of two runs. Nothing is compiled, which would take longer than they do."""
     calls = {"ours": job.ours} | ({"eager": job.plain(False)} if job.plain and "eager" in contenders else {})
-    runs = [{name: _timed(call, time.perf_counter) for name, call in calls.items()} for _ in range(1 + (rounds > 1))]
+    count = 2 if rounds > 1 and "eager" in calls else 1
+    runs = [{name: _timed(call, time.perf_counter) for name, call in calls.items()} for _ in range(count)]
     result: dict[str, Any] = {
         "seconds": {name: min(run[name][1] for run in runs) for name in calls},
         "memory": {name: outputs[-1] for name, (outputs, _) in runs[0].items()},
@@ -134,11 +135,13 @@ def measure(cell: Cell, contenders: Collection[str], rounds: int, clock: Clock) 
     if not rounds:
         return result
     whole = cell.build(1.0) if sliced else job
+    if peer and sliced:  # a tree's time does not grow in proportion
+        peer = _fastest_peer(whole, rounds, clock, only=peer[0])
     calls = {"ours": whole.ours} | calls
     memory = {name: with_peak_memory(calls[name])[1] for name in ("ours", "eager") if name in calls}
     calls["ours"]()  # takes back the memory that was given up for that
-    seconds = turns(calls, rounds, clock) | ({"peer": peer[1]} if peer else {})
-    result["seconds"] = {name: own if name == "ours" else own / cell.share for name, own in seconds.items()}
+    seconds = {name: own if name == "ours" else own / cell.share for name, own in turns(calls, rounds, clock).items()}
+    result["seconds"] = seconds | ({"peer": peer[1]} if peer else {})
     result |= {
         "memory": memory,
         "flops": whole.flops,

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from bench.matrix.cell import maybe_compiled
+
 CHUNK = 2**22  # distances held at a time
 
 
@@ -39,9 +41,9 @@ def minima(x: Tensor, index: Tensor | None, columns: Tensor, norms: Tensor, own:
 
 def prepared(function: Callable[..., Any], compiled: bool, pairs: int) -> Callable[..., Any]:
     """`function` with its `minima`. Compiling a loop would unroll it, so then only the loop's body is compiled."""
-    if compiled and pairs > CHUNK:
-        return partial(function, torch.compile(minima, dynamic=False))
-    return partial(torch.compile(function, dynamic=False) if compiled else function, minima)
+    if pairs > CHUNK:
+        return partial(function, maybe_compiled(minima, compiled))
+    return partial(maybe_compiled(function, compiled), minima)
 
 
 def checked(call: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:

@@ -11,7 +11,7 @@ PEER_TARGET, SGEMM_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2, 0.7, 12, 100e6
 
 
 def _digits(number: float) -> str:
-    return f"{number:.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".") if number >= 10 else f"{number:#.2g}"
+    return f"{number:.0f}" if number >= 9.95 else f"{number:.1f}"
 
 
 def _ms(seconds: float) -> str:
@@ -153,7 +153,7 @@ def page(run: dict[str, Any]) -> str:
         "## Targets",
         table(["target", "cells that meet it", "misses"], _targets(rows, series)),
         "## Cells",
-        "A ratio is the baseline's time over ours. †: the baselines ran on a slice of the points, and were scaled.",
+        "A ratio is the baseline's time over ours. †: PyTorch ran on a slice of the points, and was scaled.",
         table(HEADER, [row.fields() for row in rows]),
         "## Growth",
         _growth(series),

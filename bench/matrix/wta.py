@@ -10,7 +10,7 @@ from torch import Tensor
 import neaw
 import neaw_kernels as nk
 from bench.matrix import peers, plain
-from bench.matrix.cell import Call, Job
+from bench.matrix.cell import Call, Job, maybe_compiled
 from bench.matrix.inputs import Case, Input
 
 STEP = 2e-5  # of a weight: large enough to compare in float32, and too small to change the state that is timed
@@ -46,10 +46,6 @@ def _search(case: Case, given: Input, both: bool, outputs: bool, passes: int = 1
 
 def _plain(function: Callable[..., Any], case: Case, *args: Any) -> Callable[[bool], Call]:
     return lambda compiled: partial(plain.prepared(function, compiled, case.pairs), *args)
-
-
-def _whole(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=False) if compiled else function
 
 
 def _checked(call: Call, tensors: Sequence[Tensor | None], check_finite: bool) -> Call:
@@ -88,6 +84,7 @@ def forward(case: Case, module: bool = False) -> Job:
 
 def _learning(case: Case, given: Input, rule: str, update: Callable[[list[Tensor], float], Call]) -> dict[str, Any]:
     weights, lr = _copies(given.weights), STEP * (case.points if rule == "neaw" else case.widths[0])
+    lr /= case.inputs**2 if case.data == "spread" else 1  # its values reach D
     call = update(weights, lr)
 
     def ours() -> list[Tensor]:
@@ -162,7 +159,9 @@ def delta(case: Case, rule: str = "neaw", check_finite: bool = True) -> Job:
     per_point = [given.x, given.index, out.winner, out.value] if check_finite or rule != "neaw" else []
     return Job(
         lambda: nk.wta_delta(points, weight, out, rule, lengths=given.lengths, check_finite=check_finite)[0],
-        lambda compiled: _checked(partial(_whole(function, compiled), *given[:3], weight, *read), checks, check_finite),
+        lambda compiled: _checked(
+            partial(maybe_compiled(function, compiled), *given[:3], weight, *read), checks, check_finite
+        ),
         lambda change: [change],
         1e-3,
         traffic=_bytes(weight, weight, *per_point) + (rule == "neaw") * _bytes(*read[-2:]),
@@ -173,14 +172,15 @@ def apply(case: Case, check_finite: bool = True) -> Job:
     """`apply_delta`."""
     given = case.make()
     weights, changes = _copies(given.weights), [torch.randn_like(weight) for weight in given.weights]
+    clouds = torch.tensor(case.clouds)  # as `wta_delta` returns it
 
     def ours() -> list[Tensor]:
-        nk.apply_delta(weights, changes, case.clouds, STEP, check_finite=check_finite)
+        nk.apply_delta(weights, changes, clouds, STEP, check_finite=check_finite)
         return weights
 
     def reference(compiled: bool) -> Call:
         own = _copies(given.weights)
-        call = partial(_whole(plain.apply, compiled), own, changes, STEP / case.clouds)
+        call = partial(maybe_compiled(plain.apply, compiled), own, changes, STEP / case.clouds)
         return _checked(call, own + changes, check_finite)
 
     return Job(
@@ -212,7 +212,7 @@ def backward(case: Case, value_only: bool = False) -> Job:
 
     return Job(
         gradients(outputs),
-        lambda compiled: gradients(_whole(function, compiled)(x, index, lengths, *chosen)),
+        lambda compiled: gradients(maybe_compiled(function, compiled)(x, index, lengths, *chosen)),
         tolerance=0.01,
         traffic=2 * _bytes(*leaves) + _bytes(index, *grads),
     )
