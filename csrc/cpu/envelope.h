@@ -24,8 +24,30 @@ struct Envelope {
   T* limits;  // ascending: lines[i] wins above limits[i - 1], up to limits[i]
   Line<T>* lines;
   int32_t size;
+  const double* norm = nullptr;  // the neurons' squared norms if the lines were left untraced, with no limits
+
+  // For many lines and few points, which cost less to scan than the lines do to trace.
+  void leave_untraced(const Line<T>* candidates, int count, const double* norms) {
+    std::copy_n(candidates, size = count, lines);
+    std::fill_n(limits, kHead, T(-1));  // sends every look-up past the head
+    norm = norms;
+  }
+
+  __attribute__((noinline)) Line<T> scan(double s) const {
+    // Sums are held against the first norm, so that what tells the lines apart is not rounded away.
+    const double base = norm[lines->neuron];
+    const auto height = [&](Line<T> line) { return (norm[line.neuron] - base) - 2 * s * line.slope; };
+    Line<T> best = *lines;
+    double least = height(best);
+    for (const Line<T>* line = lines + 1; line < lines + size; ++line) {
+      const double own = height(*line);
+      if (own < least || (own == least && line->neuron < best.neuron)) best = *line, least = own;
+    }
+    return best;
+  }
 
   Line<T> winner(T s) const {
+    if (norm) return scan(s);
     const int last = last_at_most(limits, 0, size - 1, just_below(s));
     return lines[min(last + 1, size - 1)];
   }

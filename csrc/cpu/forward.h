@@ -53,7 +53,7 @@ class Forward {
       Weights<T> w{static_cast<const T*>(layer.weight), job.per_cloud ? job.clouds : 1, layer.neurons, layer.inputs};
       const UsedColumns<T>* used = l == 0 && UsedColumns<T>::pays(job) ? &used_.emplace(job, w, arena) : nullptr;
       if (used) w = used->copy();
-      searches_.push_back(make_search(layer, w, used, threads, arena));
+      searches_.push_back(make_search(layer, w, used, clouds, threads, arena));
       by_neuron_.emplace_back();
       if (one_hot(l) && (layer.nearest || terms[l])) {
         wave_ = min(wave_, max<int64_t>(kWavePoints / chunk_, 8 * threads));
@@ -118,11 +118,12 @@ class Forward {
     return max<int64_t>(1, min(size, job.points));
   }
 
-  std::unique_ptr<Search<T>> make_search(const Layer& layer, Weights<T> w, const UsedColumns<T>* used, int threads,
-                                         Arena& arena) const {
+  std::unique_ptr<Search<T>> make_search(const Layer& layer, Weights<T> w, const UsedColumns<T>* used, int64_t clouds,
+                                         int threads, Arena& arena) const {
     if (one_hot(searches_.size())) {
       const bool signed_values = searches_.empty(), distances = layer.winner_dist || layer.nearest_dist;
-      return std::make_unique<OneHotSearch<T>>(w, used, signed_values, distances, threads, arena);
+      const int64_t points = (job_.per_cloud ? 1 : clouds) * job_.points;
+      return std::make_unique<OneHotSearch<T>>(w, used, points, signed_values, distances, threads, arena);
     }
     switch (layer.inputs) {
       case 1: return std::make_unique<NarrowSearch<T, 1>>(w, chunk_, threads, arena);

@@ -47,8 +47,9 @@ class Learner {
 
   // Writes the layer's change if it has room for one, and otherwise adds `scale` times it to the weights.
   void run(Team team, const Batch& batch, double scale) const {
-    const auto [begin, end] = Rows(team, layer_.neurons);
     const bool one_hot = number_ > 0 || batch.job.one_hot;
+    // Every thread reads all of a dense layer's rows, so even a few can be shared out.
+    const auto [begin, end] = Rows(team, layer_.neurons, one_hot ? kRowBlock : 1);
     if (gated() && team.size > 1 && batch.size <= kFewClouds) {
       for (int64_t cloud = 0; cloud < batch.size; ++cloud)
         fetch(terms_.alpha + cloud * layer_.neurons + begin, end - begin);

@@ -19,6 +19,7 @@ template <class T>
 class OneHotSearch final : public Search<T> {
   static constexpr int L = kLanes<T>;
   static constexpr int kUsualRecords = 12, kHandedTables = 1024, kStrip = 64, kAhead = 16, kCachedEntries = 1 << 18;
+  static constexpr int kManyRecords = 48, kFewPoints = 8;  // of a table
 
   // The records of some rows. Nearly all of the room that the worst case needs is never touched.
   struct Records {
@@ -37,14 +38,15 @@ class OneHotSearch final : public Search<T> {
   };
 
  public:
-  // With `used`, `weights` is its copy.
-  OneHotSearch(Weights<T> weights, const UsedColumns<T>* used, bool signed_values, bool distances, int threads,
-               Arena& arena)
+  // With `used`, `weights` is its copy. Each set of weights meets up to `points` points.
+  OneHotSearch(Weights<T> weights, const UsedColumns<T>* used, int64_t points, bool signed_values, bool distances,
+               int threads, Arena& arena)
       : w_(weights),
         whole_(used ? used->whole() : weights),
         used_(used),
         sides_(1 + signed_values),
         tables_(sides_ * w_.inputs),
+        few_points_(points <= kFewPoints * tables_),
         norm_(arena.take<double>(w_.sets * w_.neurons)),
         minor_norm_(distances ? arena.take<double>(w_.sets * w_.neurons) : nullptr),
         envelopes_(arena.take<Envelope<T>>(w_.sets * tables_)),
@@ -101,7 +103,8 @@ class OneHotSearch final : public Search<T> {
         std::swap(scratch.merged[0], scratch.merged[1]);
       });
       Envelope<T>& envelope = envelopes_[set * tables_ + table] = {limits_ + at, lines_ + at, 0};
-      trace(scratch.merged[0], count, norm, scratch.pieces, envelope);
+      if (few_points_ && count >= kManyRecords) envelope.leave_untraced(scratch.merged[0], count, norm);
+      else trace(scratch.merged[0], count, norm, scratch.pieces, envelope);
       heads_[set * tables_ + table].copy(envelope);
       at += envelope.size;
     }
@@ -282,6 +285,7 @@ class OneHotSearch final : public Search<T> {
   const UsedColumns<T>* used_;
   int sides_;
   int64_t tables_;  // the columns for s >= 0, then those for s < 0
+  bool few_points_;
   double *norm_, *minor_norm_;
   Envelope<T>* envelopes_;
   Head<T>* heads_;

@@ -33,9 +33,9 @@ constexpr int kRowBlock = 32;
 struct Rows {
   int64_t begin, end;
 
-  Rows(Team team, int64_t neurons) {
-    const int64_t blocks = ceil_div(neurons, kRowBlock);
-    begin = min(team.begin(blocks) * kRowBlock, neurons), end = min(team.end(blocks) * kRowBlock, neurons);
+  Rows(Team team, int64_t neurons, int block = kRowBlock) {
+    const int64_t blocks = ceil_div(neurons, block);
+    begin = min(team.begin(blocks) * block, neurons), end = min(team.end(blocks) * block, neurons);
   }
 };
 

@@ -108,6 +108,15 @@ def test_one_hot_groups_whose_ranges_all_cover_every_neuron(ops, dtype):
     assert_same_bits([out.winner, out.nearest], [exact.winner, exact.nearest])
 
 
+def test_few_one_hot_points_where_every_neuron_can_win(ops):
+    """Halfway between two neurons a point ties, and alone it has the winner that it has in a crowd."""
+    weight = (torch.randperm(200)[:, None] - 100).expand(-1, 4) / 4
+    x = nk.OneHot(torch.randint(4, (1, 600)), torch.randint(-200, 200, (1, 600)) / 2)
+    few = each(x, lambda t: t[:, :40])
+    exact = nk.wta(x, weight.double(), backend="reference").winner
+    assert_same_bits([check(ops, few, weight).winner, ops.wta(x, weight).winner], [exact[:, :40], exact])
+
+
 def test_one_hot_values_in_a_tight_cluster_beside_outliers(ops):
     x, _ = layer("one-hot", 1, 500, inputs=2)
     x = nk.OneHot(x.index, 1 + 1e-3 * x.value)
