@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -28,6 +29,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = _arguments()
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its workers would start up while a cell is timed
     clock, path = time.process_time if options.cpu_time else time.perf_counter, options.out / "matrix.json"
     cells = {cell.name: cell for cell in catalogue.fixed() + catalogue.drawn(options.seed, options.draw)}
     chosen = [cell for cell in cells.values() if re.search(options.only or "", f"{cell.name}\n{cell.group}", re.M)]
