@@ -8,7 +8,7 @@ from neaw.model import clouds
 from neaw.seeds import generator_for
 from neaw.training import EncoderTrainer, build_encoder
 from neaw.training.encoder import plan_schedule
-from support.toy_clouds import rod_dataset, small_settings
+from support.toy_clouds import rod_dataset, small_best, small_settings
 
 POINTS = rod_dataset().train.points
 
@@ -63,3 +63,12 @@ def test_no_epochs_leave_the_encoder_untrained():
 def test_divergence_is_reported():
     with pytest.raises(ValueError, match="diverged in epoch 1"):
         trained(POINTS, small_settings(lr=1e9))
+
+
+@pytest.mark.parametrize("settings", [small_settings(), small_best(init="linear")])
+def test_a_parametrized_weight_is_refused_and_not_left_untrained(settings):
+    encoder, x = build_encoder(settings, 3), torch.rand(4, 16, 3)
+    torch.nn.utils.parametrize.register_parametrization(encoder.layers[0], "weight", torch.nn.Tanh())
+    for learn in (lambda: encoder.step(x, 0.1), lambda: encoder.steps(x, torch.arange(4), 2, 0.1)):
+        with pytest.raises(ValueError, match="parametrization"):
+            learn()

@@ -9,7 +9,8 @@ from torch.nn import functional
 import neaw_kernels as nk
 from neaw.model.layout import Layout, turned
 
-# How much each part counts in a distance, beside a mean offset in units of its radius. Chosen on validation data.
+# How much each part counts in a distance, beside a mean offset in units of its radius. Model files do not store these
+# constants, so a change needs a new file version.
 PLACE_WEIGHT = 0.55
 SHAPE_WEIGHT = 0.6
 TRACE_FLOOR = 0.02

@@ -69,6 +69,10 @@ class Encoder(nn.Module, ABC):
         return cast(list[WTALayer], list(self.layers))
 
     @property
+    def _updated(self) -> list[Tensor]:
+        return [layer.weight_to_update() for layer in self._stack]
+
+    @property
     def _residuals(self) -> list[Tensor]:
         return [layer.residual for layer in self._stack]
 
@@ -155,7 +159,7 @@ class PointEncoder(Encoder):
                 self._stack, lambda: self._changes(x, lengths, check_finite), lr, synchronize, group, check_finite
             )
         else:
-            nk.stack_step(x, self.weights, lr, *rule, lengths, residuals=self._residuals, check_finite=check_finite)
+            nk.stack_step(x, self._updated, lr, *rule, lengths, residuals=self._residuals, check_finite=check_finite)
 
     def steps(self, data: Tensor, order: Tensor, batch_size: int, lr: Rates, check_finite: bool = True) -> None:
         """In one call where possible."""
@@ -163,7 +167,7 @@ class PointEncoder(Encoder):
         if rule is None:
             super().steps(data, order, batch_size, lr, check_finite)
             return
-        update = (batch_size, self.weights, lr, *rule)
+        update = (batch_size, self._updated, lr, *rule)
         if self.frame is None:
             nk.stack_steps(data, order, *update, residuals=self._residuals, check_finite=check_finite)
             return

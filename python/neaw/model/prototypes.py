@@ -19,6 +19,7 @@ from neaw_kernels.checks import arguments, values
 CACHED_POINTS = 1 << 13
 """A CPU encodes about this many points at a time, so that their descriptors stay in its cache."""
 
+# Model files do not store these two, so a change needs a new file version.
 CLOSENESS_RATE = 2.0
 RESIDUAL_PRIOR = 1 / 256
 """A mean residual also counts this share of the cloud as lying on the prototype, which damps those of few points."""
@@ -104,7 +105,7 @@ class PrototypeEncoder(Encoder):
                 pool.append(
                     _some_rows(descriptors.flatten(0, 1), min(layer.out_features, x.shape[:2].numel()), generator)
                 )
-        for pool, weight in zip(pools, self.weights, strict=True):
+        for pool, weight in zip(pools, self._updated, strict=True):
             weight.copy_(_some_rows(torch.cat(pool), len(weight), generator))
 
     @torch.no_grad()
@@ -133,7 +134,7 @@ class PrototypeEncoder(Encoder):
         ]
         rates = torch.as_tensor(lr, dtype=torch.float64)
         rates = rates.repeat(len(self.axes)) if rates.numel() > 1 else rates
-        nk.apply_delta(self.weights, changes, clouds, rates, residuals=self._residuals, check_finite=check_finite)
+        nk.apply_delta(self._updated, changes, clouds, rates, residuals=self._residuals, check_finite=check_finite)
 
     def _checked(self, x: Tensor, lengths: Tensor | None) -> Tensor:
         """`x` in the frame and the weights' dtype, with its padding set to 0."""
