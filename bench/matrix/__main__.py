@@ -5,15 +5,16 @@ import json
 import os
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.harness import RESULTS, machine
 from bench.matrix import catalogue, peers, plot, report
-from bench.matrix.measure import CONTENDERS, machine_peak, measure
+from bench.matrix.measure import CONTENDERS, machine_peak, measure, use_one_heap
 from neaw.storage import atomic_write
 
 
-def _arguments() -> argparse.Namespace:
+def _arguments(words: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.matrix", description=__doc__)
     add = parser.add_argument
     add("--out", type=Path, default=RESULTS, help="the folder for matrix.json, matrix.md and matrix.png")
@@ -24,11 +25,12 @@ def _arguments() -> argparse.Namespace:
     add("--against", nargs="*", choices=CONTENDERS, default=CONTENDERS, help="the baselines; all by default")
     add("--rounds", type=int, default=5, help="turns of each contender; 0 only checks results and fills the caches")
     add("--cpu-time", action="store_true", help="count CPU time, for rough figures on one thread of a busy machine")
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
-def main() -> None:
-    options = _arguments()
+def main(words: Sequence[str] | None = None) -> None:
+    options = _arguments(words)
+    use_one_heap()
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its workers would start up while a cell is timed
     clock, path = time.process_time if options.cpu_time else time.perf_counter, options.out / "matrix.json"
     cells = {cell.name: cell for cell in catalogue.fixed() + catalogue.drawn(options.seed, options.draw)}

@@ -17,6 +17,7 @@ Clock = Callable[[], float]
 CONTENDERS = ("eager", "compiled", "peers")
 TURN = 0.03  # seconds
 SETTLE = 0.05  # seconds for another library's threads to stop spinning
+M_ARENA_MAX = -8  # of glibc's mallopt
 
 
 def turns(calls: Mapping[str, Call], rounds: int, clock: Clock) -> dict[str, float]:
@@ -52,18 +53,24 @@ def machine_peak(clock: Clock) -> dict[str, Any]:
     return {"flops": max(rates.values()), "libraries": rates, "bandwidth": bandwidth}
 
 
-def with_peak_memory(call: Call) -> tuple[Any, int]:
-    """A call's result, and the resident bytes that it adds at its peak. Linux with glibc only.
+def use_one_heap() -> None:
+    """Call before any thread allocates. The top of a thread's own heap is not given back, and would hide memory."""
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+def peak_memory(call: Call) -> int:
+    """The resident bytes that a call adds at its peak, its result included. Linux with glibc only.
 
     Freed memory is first given back, and the call runs on a new thread, which has kept no scratch from earlier ones.
     """
 
-    def watched() -> tuple[Any, int]:
+    def watched() -> int:
         torch.ones(2**16).sum()  # starts the thread's team
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
         before = status_bytes("VmRSS")
-        return call(), max(0, status_bytes("VmHWM") - before)
+        _held = call()
+        return max(0, status_bytes("VmHWM") - before)
 
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(watched).result()
@@ -138,7 +145,7 @@ def measure(cell: Cell, contenders: Collection[str], rounds: int, clock: Clock) 
     if peer and sliced:  # a tree's time does not grow in proportion
         peer = _fastest_peer(whole, rounds, clock, only=peer[0])
     calls = {"ours": whole.ours} | calls
-    memory = {name: with_peak_memory(calls[name])[1] for name in ("ours", "eager") if name in calls}
+    memory = {name: peak_memory(calls[name]) for name in ("ours", "eager") if name in calls}
     calls["ours"]()  # takes back the memory that was given up for that
     seconds = {name: own if name == "ours" else own / cell.share for name, own in turns(calls, rounds, clock).items()}
     result["seconds"] = seconds | ({"peer": peer[1]} if peer else {})

@@ -32,7 +32,8 @@ def _search(case: Case, given: Input, both: bool, outputs: bool, passes: int = 1
     traffic = _bytes(given.x, given.index) * _real(case, given) / (case.clouds * case.points)
     traffic += passes * _bytes(*given.weights)
     written = outputs * case.clouds * (case.points * (8 + 2 * size) + case.widths[0] * (16 + size))
-    flops = 0 if case.one_hot else _real(case, given) * case.widths[0] * case.inputs * size / 2
+    multiplies = not case.one_hot and case.inputs > 4  # otherwise a search can skip most pairs
+    flops = multiplies * _real(case, given) * case.widths[0] * case.inputs * size / 2
     floor = {"traffic": traffic + written, "outputs": written, "flops": flops}
     if case.one_hot or len(case.widths) > 1:
         return floor
