@@ -10,7 +10,8 @@ from pathlib import Path
 
 from bench.harness import RESULTS, machine
 from bench.matrix import catalogue, peers, plot, report
-from bench.matrix.measure import CONTENDERS, machine_peak, measure, use_one_heap
+from bench.matrix.measure import CONTENDERS, machine_peak, measure
+from bench.matrix.memory import peak_memory
 from neaw.storage import atomic_write
 
 
@@ -30,10 +31,9 @@ def _arguments(words: Sequence[str] | None) -> argparse.Namespace:
 
 def main(words: Sequence[str] | None = None) -> None:
     options = _arguments(words)
-    use_one_heap()
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its workers would start up while a cell is timed
     clock, path = time.process_time if options.cpu_time else time.perf_counter, options.out / "matrix.json"
-    cells = {cell.name: cell for cell in catalogue.fixed() + catalogue.drawn(options.seed, options.draw)}
+    cells = catalogue.by_name(options.seed, options.draw)
     chosen = [cell for cell in cells.values() if re.search(options.only or "", f"{cell.name}\n{cell.group}", re.M)]
     if not chosen:
         raise SystemExit(f"no cell's name or group matches {options.only}")
@@ -58,6 +58,9 @@ def main(words: Sequence[str] | None = None) -> None:
         if options.resume and cell.name in run["cells"]:
             continue
         result = {"group": cell.group, "series": cell.series} | measure(cell, options.against, options.rounds, clock)
+        if "memory" not in result:  # a command has reported its own
+            eager = "eager" in result["seconds"] and not result["sliced"]
+            result["memory"] = peak_memory(cell.name, options.seed, options.draw, eager)
         run["cells"][cell.name] = result
         print(report.Row(cell.name, result, run["peak"]), flush=True)
         with atomic_write(path) as temporary:

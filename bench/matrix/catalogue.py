@@ -236,3 +236,7 @@ def drawn(seed: int, count: int) -> list[Cell]:
         else:
             cells.append(kind(case))
     return [replace(cell, name=f"{cell.name} (drawn)") for cell in cells]
+
+
+def by_name(seed: int, draw: int) -> dict[str, Cell]:
+    return {cell.name: cell for cell in fixed() + drawn(seed, draw)}

@@ -47,4 +47,4 @@ class Cell:
     share: float = 1.0
     """Below 1, PyTorch is timed on that slice, and its time scaled."""
     series: tuple[str, int] | None = None
-    """For a cell that only shows how our time grows: the series' name, and the number of points."""
+    """For a cell that is timed only against a tenth of its points: the series' name, and the number of points."""

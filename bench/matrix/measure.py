@@ -1,23 +1,18 @@
-"""Checks that a cell's contenders agree, and measures their time and memory."""
+"""Checks that a cell's contenders agree, and measures their time."""
 
-import ctypes
 import statistics
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from bench.harness import status_bytes
 from bench.matrix.cell import Call, Cell, Job
 
 Clock = Callable[[], float]
 CONTENDERS = ("eager", "compiled", "peers")
 TURN = 0.03  # seconds
 SETTLE = 0.05  # seconds for another library's threads to stop spinning
-M_ARENA_MAX = -8  # of glibc's mallopt
 
 
 def turns(calls: Mapping[str, Call], rounds: int, clock: Clock) -> dict[str, float]:
@@ -51,29 +46,6 @@ def machine_peak(clock: Clock) -> dict[str, Any]:
     rates = {name: 2 * len(square) ** 3 / quickest(call) for name, call in products.items()}
     bandwidth = 2 * source.nbytes / quickest(lambda: target.copy_(source))
     return {"flops": max(rates.values()), "libraries": rates, "bandwidth": bandwidth}
-
-
-def use_one_heap() -> None:
-    """Call before any thread allocates. The top of a thread's own heap is not given back, and would hide memory."""
-    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
-
-
-def peak_memory(call: Call) -> int:
-    """The resident bytes that a call adds at its peak, its result included. Linux with glibc only.
-
-    Freed memory is first given back, and the call runs on a new thread, which has kept no scratch from earlier ones.
-    """
-
-    def watched() -> int:
-        torch.ones(2**16).sum()  # starts the thread's team
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-        before = status_bytes("VmRSS")
-        _held = call()
-        return max(0, status_bytes("VmHWM") - before)
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(watched).result()
 
 
 def _agree(name: str, theirs: Sequence[Any], ours: Sequence[Any], tolerance: float) -> float:
@@ -144,16 +116,10 @@ def measure(cell: Cell, contenders: Collection[str], rounds: int, clock: Clock) 
     whole = cell.build(1.0) if sliced else job
     if peer and sliced:  # a tree's time does not grow in proportion
         peer = _fastest_peer(whole, rounds, clock, only=peer[0])
-    calls = {"ours": whole.ours} | calls
-    memory = {name: peak_memory(calls[name]) for name in ("ours", "eager") if name in calls}
-    calls["ours"]()  # takes back the memory that was given up for that
-    seconds = {name: own if name == "ours" else own / cell.share for name, own in turns(calls, rounds, clock).items()}
+    calls = {"ours": whole.ours} | calls | ({"tenth": cell.build(0.1).ours} if cell.series else {})
+    calls["ours"]()
+    seconds = turns(calls, rounds, clock)
+    seconds |= {name: seconds[name] / cell.share for name in ("eager", "compiled") if name in seconds}
     result["seconds"] = seconds | ({"peer": peer[1]} if peer else {})
-    result |= {
-        "memory": memory,
-        "flops": whole.flops,
-        "traffic": whole.traffic,
-        "outputs": whole.outputs,
-        "sliced": sliced,
-    }
+    result |= {"flops": whole.flops, "traffic": whole.traffic, "outputs": whole.outputs, "sliced": sliced}
     return result | ({"peer": peer[0]} if peer else {})

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from bench.matrix.catalogue import GROUPS
-from bench.matrix.report import PEER_TARGET, SGEMM_TARGET, Row, rows_of, series_of
+from bench.matrix.report import PEER_TARGET, SGEMM_TARGET, Row, Series, rows_of, series_of
 from neaw.plotting import COLORS, CONTROL, new_figure, save_figure
 
 TIMES = StrMethodFormatter("{x:g}x")
@@ -22,16 +22,19 @@ def _speed_ups(ax: Axes, rows: list[Row]) -> None:
         levels = [GROUPS.index(row.result["group"]) + 0.26 * (place - 1) + jitter.uniform(-0.08, 0.08) for row in timed]
         ax.scatter([row.against(contender) for row in timed], levels, 12, COLORS[place], alpha=0.75, lw=0, label=label)
     ax.axvline(1, color=CONTROL, lw=1)
-    ax.set(xscale="log", xlabel="the baseline's time over ours", title="Every cell", ylim=(len(GROUPS) - 0.5, -0.5))
+    ax.set(xscale="log", xlabel="speed-up over the baseline", title="Every cell", ylim=(len(GROUPS) - 0.5, -0.5))
     ax.set_yticks(range(len(GROUPS)), GROUPS)
     ax.xaxis.set_major_formatter(TIMES)
     ax.legend(loc="lower right", fontsize=8, handletextpad=0)
 
 
 def _dense(ax: Axes, rows: list[Row]) -> None:
-    timed = [row for row in rows if row.against("peer")]
-    ax.scatter([row.against("peer") for row in timed], [row.of_sgemm for row in timed], 14, COLORS[2], lw=0)
-    ax.set(xscale="log", xlabel="the fastest peer's time over ours", ylabel="our share of the sgemm rate")
+    for multiplies, marker, label in ((True, "o", "D > 4"), (False, "^", "D ≤ 4: no product")):
+        timed = [row for row in rows if row.against("peer") and bool(row.of_sgemm) == multiplies]
+        places = [row.against("peer") for row in timed], [row.of_sgemm for row in timed]
+        ax.scatter(*places, 18, COLORS[2], marker=marker, alpha=0.8, lw=0, label=label)
+    ax.legend(loc="upper left", fontsize=8, handletextpad=0)
+    ax.set(xscale="log", xlabel="speed-up over the fastest peer", ylabel="our share of the sgemm rate")
     least, most = min(ax.get_xlim()[0], 0.5), max(ax.get_xlim()[1], 10)
     ax.fill_between([least, PEER_TARGET], -0.03, SGEMM_TARGET, color=CONTROL, alpha=0.2, lw=0)
     ax.annotate("misses the\ntarget", (least, SGEMM_TARGET), (4, -4), textcoords="offset points", va="top", fontsize=8)
@@ -40,10 +43,10 @@ def _dense(ax: Axes, rows: list[Row]) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _growth(ax: Axes, series: dict[str, dict[int, float]]) -> None:
-    for name, times in series.items():
-        ax.plot(list(times), [1e9 * seconds / points for points, seconds in times.items()], "o-", ms=3, label=name)
-    ax.set(xscale="log", yscale="log", xlabel="points in the cloud", ylabel="ns a point", title="Growth")
+def _growth(ax: Axes, series: Series) -> None:
+    for name, rows in series.items():
+        ax.plot(list(rows), [1e9 * row.seconds / points for points, row in rows.items()], "o-", ms=3, label=name)
+    ax.set(xscale="log", yscale="log", xlabel="points in the cloud", ylabel="ns a point", title="Time against size")
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     if series:
         ax.set_ylim(top=4 * ax.get_ylim()[1])  # room for the legend

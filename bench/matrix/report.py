@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from bench.harness import table
@@ -37,6 +36,10 @@ class Row:
         return theirs and theirs / self.seconds
 
     @property
+    def growth(self) -> float:
+        return self.seconds / self.result["seconds"]["tenth"]
+
+    @property
     def of_sgemm(self) -> float:
         return self.result.get("flops", 0) / self.peak["flops"] / self.seconds
 
@@ -67,6 +70,9 @@ class Row:
         return f"{name:76}" + "".join(f"{figure:>{18 if place == 3 else 8}}" for place, figure in enumerate(figures))
 
 
+Series = dict[str, dict[int, Row]]
+"""For each job whose growth is timed, its row at each number of points."""
+
 HEADER = ["cell", "ms", "eager", "compiled", "fastest peer", "floor, ms", "of sgemm", "peak MB", "eager's MB"]
 
 
@@ -76,27 +82,20 @@ def rows_of(run: dict[str, Any]) -> list[Row]:
     return sorted(rows, key=lambda row: row.against("eager") or float("inf"))
 
 
-def series_of(run: dict[str, Any]) -> dict[str, dict[int, float]]:
-    """For each job whose growth is timed, the seconds at each number of points."""
-    series: dict[str, dict[int, float]] = {}
-    for result in run["cells"].values():
+def series_of(run: dict[str, Any]) -> Series:
+    series: Series = {}
+    for name, result in run["cells"].items():
         if result["series"]:
-            name, points = result["series"]
-            series.setdefault(name, {})[points] = result["seconds"]["ours"]
-    return {name: dict(sorted(times.items())) for name, times in series.items()}
+            job, points = result["series"]
+            series.setdefault(job, {})[points] = Row(name, result, run["peak"])
+    return {job: dict(sorted(rows.items())) for job, rows in series.items()}
 
 
-def _targets(rows: Sequence[Row], series: dict[str, dict[int, float]]) -> list[list[str]]:
+def _targets(rows: Sequence[Row], series: Series) -> list[list[str]]:
     def target(title: str, cases: Sequence[Any], met: Callable[[Any], bool], show: Callable[[Any], str]) -> list[str]:
         misses = [show(case) for case in cases if not met(case)]
         return [title, f"{len(cases) - len(misses)} of {len(cases)}", "<br>".join(misses)]
 
-    growths = [
-        (f"{name} to N={more}", times[more] / times[fewer])
-        for name, times in series.items()
-        for fewer, more in pairwise(times)
-        if more == 10 * fewer
-    ]
     extras = [
         (row.name, row.result["memory"]["ours"] - row.result["outputs"]) for row in rows if row.result.get("outputs")
     ]
@@ -115,9 +114,9 @@ def _targets(rows: Sequence[Row], series: dict[str, dict[int, float]]) -> list[l
         ),
         target(
             f"10x the points in {GROWTH_TARGET}x the time",
-            growths,
-            lambda growth: growth[1] <= GROWTH_TARGET,
-            lambda growth: f"{growth[0]}: {_times(growth[1])}",
+            [row for sizes in series.values() for row in sizes.values()],
+            lambda row: row.growth <= GROWTH_TARGET,
+            lambda row: f"{row.name}: {row.growth:.1f}x",
         ),
         target(
             f"one layer: under {MEMORY_TARGET / 1e6:.0f} MB beyond inputs and outputs",
@@ -128,18 +127,13 @@ def _targets(rows: Sequence[Row], series: dict[str, dict[int, float]]) -> list[l
     ]
 
 
-def _growth(series: dict[str, dict[int, float]]) -> str:
-    sizes = sorted({points for times in series.values() for points in times})
-
-    def entry(times: dict[int, float], points: int) -> str:
-        if points not in times:
-            return ""
-        return _ms(times[points]) + (
-            f" ({_times(times[points] / times[points // 10])})" if points // 10 in times else ""
-        )
-
-    lines = [[name, *(entry(times, points) for points in sizes)] for name, times in series.items()]
-    return table(["ms, and the growth", *(f"N={points:,}" for points in sizes)], lines)
+def _growth(series: Series) -> str:
+    sizes = sorted({points for rows in series.values() for points in rows})
+    lines = [
+        [job, *(f"{_ms(rows[n].seconds)} ({rows[n].growth:.1f}x)" if n in rows else "" for n in sizes)]
+        for job, rows in series.items()
+    ]
+    return table(["ms, and the growth from a tenth of the points", *(f"N={points:,}" for points in sizes)], lines)
 
 
 def page(run: dict[str, Any]) -> str:
