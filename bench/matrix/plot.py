@@ -22,10 +22,10 @@ def _speed_ups(ax: Axes, rows: list[Row]) -> None:
         levels = [GROUPS.index(row.result["group"]) + 0.26 * (place - 1) + jitter.uniform(-0.08, 0.08) for row in timed]
         ax.scatter([row.against(contender) for row in timed], levels, 12, COLORS[place], alpha=0.75, lw=0, label=label)
     ax.axvline(1, color=CONTROL, lw=1)
-    ax.set(xscale="log", xlabel="speed-up over the baseline", title="Every cell", ylim=(len(GROUPS) - 0.5, -0.5))
+    ax.set(xscale="log", xlabel="speed-up over the baseline", title="Every cell", ylim=(len(GROUPS) + 0.1, -0.5))
     ax.set_yticks(range(len(GROUPS)), GROUPS)
     ax.xaxis.set_major_formatter(TIMES)
-    ax.legend(loc="lower right", fontsize=8, handletextpad=0)
+    ax.legend(loc="lower center", ncols=3, fontsize=8, handletextpad=0, columnspacing=0.6, framealpha=1)
 
 
 def _dense(ax: Axes, rows: list[Row]) -> None:

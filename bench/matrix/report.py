@@ -110,7 +110,7 @@ def _targets(rows: Sequence[Row], series: Series) -> list[list[str]]:
             f"dense: {PEER_TARGET}x the fastest peer, or {SGEMM_TARGET:.0%} of sgemm",
             [row for row in rows if row.against("peer")],
             lambda row: row.meets_dense_target,
-            lambda row: f"{row.name}: {_times(row.against('peer'))} {row.result['peer']}, {row.of_sgemm:.0%}",
+            lambda row: f"{row.name}: {_times(row.against('peer'))} {row.result['peer']}",
         ),
         target(
             f"10x the points in {GROWTH_TARGET}x the time",

@@ -125,13 +125,13 @@ def test_outputs_of_another_call(ops):
 
 @every_kind
 @pytest.mark.parametrize("threads", [1, 3])
-def test_one_bad_entry_in_what_a_change_is_made_from(ops, set_threads, kind, threads):
+def test_one_bad_entry_in_what_a_change_is_made_from(kernels, set_threads, kind, threads):
     set_threads(threads)
-    (x, weight), lengths = layer(kind, points=70 if ops.emulated else 900), torch.tensor([60, 0, 50])
+    (x, weight), lengths = layer(kind, points=900), torch.tensor([60, 0, 50])
     poison_padding(x, lengths)
-    out, gate = ops.wta(x, weight, lengths), torch.ones(3, 13)
+    out, gate = kernels.wta(x, weight, lengths), torch.ones(3, 13)
     gate[1] = torch.nan  # an empty cloud's is never used
-    assert ops.wta_delta(x, weight, out, gate=gate, lengths=lengths)[0].isfinite().all()
+    assert kernels.wta_delta(x, weight, out, gate=gate, lengths=lengths)[0].isfinite().all()
     faults = [
         ("x", floats(x), (2, 49), torch.inf),
         ("x", floats(x), (0, 0), -2e15),
@@ -147,7 +147,7 @@ def test_one_bad_entry_in_what_a_change_is_made_from(ops, set_threads, kind, thr
     for name, tensor, place, bad in faults + [("x.index[2, 49]", x[0], (2, 49), 11)] * (kind == "one-hot"):
         good, tensor[place] = tensor[place].clone(), bad
         with refused(name):
-            ops.wta_delta(x, weight, out, gate=gate, lengths=lengths)
+            kernels.wta_delta(x, weight, out, gate=gate, lengths=lengths)
         tensor[place] = good
 
 

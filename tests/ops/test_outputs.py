@@ -100,21 +100,21 @@ def test_one_hot_group_in_which_every_point_has_its_own_winner(ops):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_one_hot_groups_whose_ranges_all_cover_every_neuron(ops, dtype):
+def test_one_hot_groups_whose_ranges_all_cover_every_neuron(kernels, dtype):
     """No bound rules a group out. Values and weights are multiples of 1/32, so ties are many and exact."""
     x = nk.OneHot(torch.randint(20, (2, 300)), torch.randint(-400, 400, (2, 300)).to(dtype) / 32)
     weight = (torch.arange(-20, 21)[:, None] + torch.randint(2, (41, 20))).to(dtype) / 32
-    out, exact = check(ops, x, weight), nk.wta(x, weight.double(), backend="reference")
+    out, exact = check(kernels, x, weight), nk.wta(x, weight.double(), backend="reference")
     assert_same_bits([out.winner, out.nearest], [exact.winner, exact.nearest])
 
 
-def test_few_one_hot_points_where_every_neuron_can_win(ops):
+def test_few_one_hot_points_where_every_neuron_can_win(kernels):
     """Halfway between two neurons a point ties, and alone it has the winner that it has in a crowd."""
     weight = (torch.randperm(200)[:, None] - 100).expand(-1, 4) / 4
     x = nk.OneHot(torch.randint(4, (1, 600)), torch.randint(-200, 200, (1, 600)) / 2)
     few = each(x, lambda t: t[:, :40])
     exact = nk.wta(x, weight.double(), backend="reference").winner
-    assert_same_bits([check(ops, few, weight).winner, ops.wta(x, weight).winner], [exact[:, :40], exact])
+    assert_same_bits([check(kernels, few, weight).winner, kernels.wta(x, weight).winner], [exact[:, :40], exact])
 
 
 def test_one_hot_values_in_a_tight_cluster_beside_outliers(ops):
