@@ -58,11 +58,11 @@ FORK_BEFORE_A_MODULE_LOADS = """
 import os, signal, sys, torch, neaw_kernels as nk
 torch.set_num_threads(2)
 x, weight = torch.randn(4, 8192, 3), torch.randn(64, 3)
-out = nk.wta(x, weight)
+nk.wta(x, weight)
 assert "_neaw_checks" not in sys.modules
 if not os.fork():
     signal.alarm(60)
-    nk.wta_delta(x, weight, out)
+    nk.checks.values.magnitudes("x", x)
     os._exit("_neaw_checks" not in sys.modules)
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
