@@ -23,7 +23,8 @@ NVCCS = [nvcc for folder in (*os.get_exec_path(), "/usr/local/cuda/bin") if (nvc
 CPU_MODULES = {f"_neaw_{path.parent.name}" for path in ROOT.glob("csrc/*/CMakeLists.txt")} - {"_neaw_cuda"}
 # Those that lean on the compiler, or on torch's private names.
 SLICE = [
-    *(f"ops/test_{name}.py" for name in ("gradients", "range_checks", "stack", "threads", "updates")),
+    *(f"ops/test_{name}.py" for name in ("boxes", "direct_calls", "gradients", "moments", "range_checks")),
+    *(f"ops/test_{name}.py" for name in ("stack", "threads", "updates", "wide")),
     "ops/test_compile.py::test_opcheck",
     "layers/test_conv_cpu.py",
     "layers/test_optimisers.py",
@@ -88,8 +89,9 @@ def test_one_wheel_built_without_nvcc_serves_each_torch(wheel, torch, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++")
 def test_the_sdist_builds_with_clang(sdist, without_nvcc, tmp_path):
-    assert install_and_try(tmp_path, TORCH, sdist, CXX="clang++", **without_nvcc) == CPU_MODULES
-    assert b"clang version" in next(tmp_path.glob("venv/lib/*/site-packages/_neaw_cpu*")).read_bytes()
+    log = tmp_path / "pip.log"
+    assert install_and_try(tmp_path, TORCH, sdist, CXX="clang++", PIP_LOG=str(log), **without_nvcc) == CPU_MODULES
+    assert "compiler identification is Clang" in log.read_text()
     run_slice(tmp_path)
 
 
