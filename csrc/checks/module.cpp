@@ -50,7 +50,6 @@ bool within(uintptr_t array, int64_t clouds, int64_t points, int64_t width, uint
 }  // namespace neaw
 
 PYBIND11_MODULE(_neaw_checks, module) {
-  neaw::watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   module.def("floats_within", neaw::within<float>, py::call_guard<py::gil_scoped_release>());
   module.def("doubles_within", neaw::within<double>, py::call_guard<py::gil_scoped_release>());

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "classifier/steps.h"
-#include "common/parallel.h"
 
 namespace py = pybind11;
 
@@ -29,7 +28,6 @@ double steps(const std::string& name, std::vector<int64_t> widths, bool wide, ui
 }  // namespace neaw
 
 PYBIND11_MODULE(_neaw_classifier, module) {
-  neaw::watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   module.def("steps", neaw::steps, py::call_guard<py::gil_scoped_release>());
 }

@@ -1,8 +1,6 @@
 // The only header that knows about threads.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdint>
 
@@ -22,16 +20,9 @@ int omp_get_num_threads() noexcept;
 
 namespace neaw {
 
-inline std::atomic<bool> in_forked_child{false};
-
-// Call once when a module loads. OpenMP's threads do not survive a fork, and a child that waits for them hangs.
-inline void watch_forks() {
-  pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
-}
-
 inline int usable_threads([[maybe_unused]] int asked) {
 #ifdef NEAW_LIBGOMP
-  if (!in_forked_child && asked > 1) return asked;
+  if (asked > 1) return asked;
 #endif
   return 1;
 }

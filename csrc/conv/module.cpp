@@ -4,6 +4,7 @@
 #include <string>
 #include <tuple>
 
+#include "common/address.h"
 #include "common/parallel.h"
 #include "conv/kernels.h"
 
@@ -11,14 +12,6 @@ namespace py = pybind11;
 
 namespace neaw {
 namespace {
-
-// Python passes each pointer as an integer.
-using Address = std::uintptr_t;
-
-template <class T = void>
-T* at(Address address) {
-  return reinterpret_cast<T*>(address);
-}
 
 // The members of ConvJob, in order.
 using JobFields =
@@ -54,7 +47,6 @@ ConvKernels kernels(const std::string& name, bool wide) {
 
 PYBIND11_MODULE(_neaw_conv, module) {
   using namespace neaw;
-  watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   py::class_<ConvKernels>(module, "Kernels")
       .def("compete", compete, py::call_guard<py::gil_scoped_release>())

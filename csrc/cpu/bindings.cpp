@@ -4,6 +4,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "common/address.h"
 #include "common/isa.h"
 #include "common/parallel.h"
 #include "cpu/job.h"
@@ -31,13 +32,6 @@ std::vector<Isa> runnable_isas() {
   if (runs) isas.push_back({#isa, isa::run});
   NEAW_FOR_EACH_ISA(ADD)
   return isas;
-}
-
-using Address = std::uintptr_t;
-
-template <class T = void>
-T* at(Address address) {
-  return reinterpret_cast<T*>(address);
 }
 
 // From the members of Layer, in order. The addresses that are left off the end are null.
@@ -94,7 +88,6 @@ bool run(std::tuple<size_t, int, bool, bool, bool, int> options,
 }  // namespace neaw
 
 PYBIND11_MODULE(_neaw_cpu, module) {
-  neaw::watch_forks();
   std::vector<std::string_view> names;
   for (const auto& isa : neaw::runnable_isas()) names.push_back(isa.name);
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;

@@ -33,7 +33,6 @@ void run(Sizes sizes, bool is_double, bool per_cloud, bool one_hot, Addresses ad
 }  // namespace neaw
 
 PYBIND11_MODULE(_neaw_gradients, module) {
-  neaw::watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   module.def("backward", neaw::run, py::call_guard<py::gil_scoped_release>());
 }

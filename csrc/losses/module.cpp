@@ -5,7 +5,6 @@
 #include <tuple>
 #include <type_traits>
 
-#include "common/parallel.h"
 #include "losses/stages.h"
 
 namespace py = pybind11;
@@ -39,7 +38,6 @@ LossStages kernels(const std::string& name, bool wide) {
 
 PYBIND11_MODULE(_neaw_losses, module) {
   using namespace neaw;
-  watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   py::class_<LossStages> stages(module, "Stages");
   bind(stages, "hinge", &LossStages::hinge);

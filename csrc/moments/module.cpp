@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "common/parallel.h"
 #include "moments/moments.h"
 
 namespace py = pybind11;
@@ -26,7 +25,6 @@ void run(const std::string& name, uintptr_t x, uintptr_t lengths, uintptr_t radi
 }  // namespace neaw
 
 PYBIND11_MODULE(_neaw_moments, module) {
-  neaw::watch_forks();
   module.attr("interface_version") = NEAW_INTERFACE_VERSION;
   module.def("local_moments", neaw::run, py::call_guard<py::gil_scoped_release>());
 }
