@@ -24,6 +24,7 @@ ONE_SEED: dict[str, dict[str, Any]] = {
     "random (`equal-norm`), untrained": {"init": "equal-norm", "epochs": 0},
     "random (`equal-norm`), then learned by `kmeans`": {"init": "equal-norm"},
     "no neighbourhoods: coordinates alone": {"radii": []},
+    "no layers of 512: residuals alone": {"widths": [48], "readouts": ["residuals"]},
 }
 
 
