@@ -165,8 +165,8 @@ class Study:
         """The trials' test scores, as `presentation` reads them."""
         cells = [cell(trial) | {"runs": runs} for trial, runs in zip(trials, self.test(trials), strict=True)]
         schedule = self.describe()
-        for method in dict.fromkeys(trial.method for trial in trials if trial.method in BASELINES):
-            trial = self.lengthened(self.trial(method))
+        last_trained = {trial.method: trial for trial in trials if trial.method in BASELINES and trial.epochs}
+        for method, trial in last_trained.items():
             schedule += f"; {method}: {count(trial.epochs, 'epoch')} on {trial.baseline_points or 'all'} points a cloud"
         return {"schedule": schedule, "cells": cells}
 

@@ -1,5 +1,7 @@
 """NeAW's Table 2: against the same network trained by backpropagation, with labels and as an autoencoder."""
 
+from dataclasses import replace
+
 from neaw.experiments.paper import presentation as show
 from neaw.experiments.paper.baselines import megabytes
 from neaw.experiments.paper.study import Study
@@ -8,10 +10,15 @@ from neaw.experiments.sweep import Sweep
 
 TAKES_DATA = TAKES_SCHEDULE = True
 
+BACKPROP_EPOCHS = 40
+"""At least these: the table is about the gap to backpropagation, which has not converged after 10 on ModelNet40."""
+
 
 def measure(sweep: Sweep, request: Request) -> show.Numbers:
     study = Study(sweep, request)
     trials = study.tuned(("neaw", "backprop", "autoencoder"))
+    if not request.quick:
+        trials = [replace(t, epochs=max(t.epochs, BACKPROP_EPOCHS)) if t.method == "backprop" else t for t in trials]
     numbers = study.compare(trials)
     for cell, trial in zip(numbers["cells"], trials, strict=True):
         cell["megabytes"] = megabytes(trial)
