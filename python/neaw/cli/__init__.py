@@ -25,7 +25,7 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Searching torch's many lasting objects for cycles, during its import and again at exit, slows a short run.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # triton would report frozen objects as leaks
     try:
         build_app()(prog_name="neaw")
     except (ValueError, OSError, ModuleNotFoundError) as error:
