@@ -35,6 +35,7 @@ def new_figure(
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(alpha=0.25, linewidth=0.6)
         ax.set_axisbelow(True)
+        ax.ticklabel_format(useOffset=False)  # a flat curve near 1 would otherwise read as one around 0
     return figure, axes
 
 
