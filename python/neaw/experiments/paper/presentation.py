@@ -122,7 +122,7 @@ def accuracy_lines(numbers: Numbers, along: str, label: str) -> "Figure":
             ax.plot([cell[along] for cell in line], accuracies, "o-", color=color(line[0]), label=title(line[0]))
         ax.set(title=f"{cells[0]['init']} init", xscale="log", xlabel=label)
     axes[0, 0].set_ylabel("test accuracy, %")
-    axes[0, -1].legend(fontsize="small")
+    axes[0, -1].legend(fontsize="small", loc="lower right")
     return figure
 
 
