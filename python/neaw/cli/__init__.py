@@ -22,10 +22,15 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would report its frozen objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # Searching torch's many lasting objects for cycles, during its import and again at exit, slows a short run.
     gc.set_threshold(20_000)
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # triton would report frozen objects as leaks
+    atexit.register(_skip_last_collection)
     try:
         build_app()(prog_name="neaw")
     except (ValueError, OSError, ModuleNotFoundError) as error:
