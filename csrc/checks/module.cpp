@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "common/address.h"
 #include "common/parallel.h"
 
 namespace py = pybind11;
@@ -30,17 +31,16 @@ bool run_within(const T* entries, int64_t count, T low, T high) {
 
 // Of an array [clouds, points, width]. With `lengths`, padding is skipped.
 template <class T>
-bool within(uintptr_t array, int64_t clouds, int64_t points, int64_t width, uintptr_t lengths, T low, T high,
-            int threads) {
+bool within(Address array, int64_t clouds, int64_t points, int64_t width, Address lengths, T low, T high, int threads) {
   const int64_t size = points * width;
   std::atomic<bool> all{true};
   parallel(clouds * size < kEntriesForThreads ? 1 : threads, [&](Team team) {
     const int64_t begin = team.begin(clouds * size), end = team.end(clouds * size);
     for (int64_t cloud = begin / size; cloud * size < end; ++cloud) {
-      const int64_t length = lengths ? reinterpret_cast<const int64_t*>(lengths)[cloud] : points;
+      const int64_t length = lengths ? at<const int64_t>(lengths)[cloud] : points;
       const int64_t first = std::max(begin, cloud * size);
       const int64_t last = std::min(end, cloud * size + std::clamp<int64_t>(length, 0, points) * width);
-      if (!run_within(reinterpret_cast<const T*>(array) + first, last - first, low, high)) all = false;
+      if (!run_within(at<const T>(array) + first, last - first, low, high)) all = false;
     }
   });
   return all;

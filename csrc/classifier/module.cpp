@@ -5,6 +5,7 @@
 #include <string>
 
 #include "classifier/steps.h"
+#include "common/address.h"
 
 namespace py = pybind11;
 
@@ -12,12 +13,11 @@ namespace neaw {
 namespace {
 
 // An empty name takes the fastest instruction set.
-double steps(const std::string& name, std::vector<int64_t> widths, bool wide, uintptr_t parameters, uintptr_t mean,
-             uintptr_t square, uintptr_t features, uintptr_t targets, int64_t rows, int64_t batch_size,
-             int64_t steps_before, double lr, int threads) {
-  const ClassifierSteps job{
-      widths, wide,       (void*)parameters, (void*)mean, (void*)square, (void*)features, (void*)targets,
-      rows,   batch_size, steps_before,      lr,          threads};
+double steps(const std::string& name, std::vector<int64_t> widths, bool wide, Address parameters, Address mean,
+             Address square, Address features, Address targets, int64_t rows, int64_t batch_size, int64_t steps_before,
+             double lr, int threads) {
+  const ClassifierSteps job{widths,      wide, at(parameters), at(mean),     at(square), at(features),
+                            at(targets), rows, batch_size,     steps_before, lr,         threads};
 #define NEAW_PICK(isa, supported) \
   if ((name.empty() || name == #isa) && (supported)) return isa::classifier_steps(job);
   NEAW_FOR_EACH_ISA(NEAW_PICK)

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "common/address.h"
 #include "gradients/backward.h"
 
 namespace py = pybind11;
@@ -13,12 +14,12 @@ namespace {
 
 // The members of BackwardJob, in order.
 using Sizes = std::array<int64_t, 4>;
-using Addresses = std::array<uintptr_t, 13>;
+using Addresses = std::array<Address, 13>;
 
 template <class T>
 BackwardJob<T> job_of(Sizes sizes, bool per_cloud, Addresses addresses) {
-  const auto floats = [&](int place) { return reinterpret_cast<T*>(addresses[place]); };
-  const auto integers = [&](int place) { return reinterpret_cast<const int64_t*>(addresses[place]); };
+  const auto floats = [&](int place) { return at<T>(addresses[place]); };
+  const auto integers = [&](int place) { return at<const int64_t>(addresses[place]); };
   const auto [clouds, points, neurons, inputs] = sizes;
   return {clouds,    points,      neurons,   inputs,      per_cloud, floats(0), floats(1),  floats(2),  integers(3),
           floats(4), integers(5), floats(6), integers(7), floats(8), floats(9), floats(10), floats(11), floats(12)};

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "common/address.h"
 #include "moments/moments.h"
 
 namespace py = pybind11;
@@ -11,9 +12,9 @@ namespace neaw {
 namespace {
 
 // An empty name takes the fastest instruction set.
-void run(const std::string& name, uintptr_t x, uintptr_t lengths, uintptr_t radii, uintptr_t out, int64_t clouds,
+void run(const std::string& name, Address x, Address lengths, Address radii, Address out, int64_t clouds,
          int64_t points, int64_t scales, int64_t sample, bool wide, int threads) {
-  const MomentsJob job{(void*)x, (int64_t*)lengths, (double*)radii, (void*)out, clouds, points, scales, sample, wide,
+  const MomentsJob job{at(x),  at<int64_t>(lengths), at<double>(radii), at(out), clouds, points, scales, sample, wide,
                        threads};
 #define NEAW_RUN(isa, supported) \
   if ((name.empty() || name == #isa) && (supported)) return isa::local_moments(job);
