@@ -13,6 +13,7 @@ from neaw_kernels.structures import Points, Update, WTAOutput, compute_dtype
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+GATE_DTYPES = (*FLOATS, *INTEGERS, torch.bool)
 MAX_SIZE = 2**31 - 2**10  # kernels number a cloud's points, neurons and inputs with 32 bits, rounded up to tiles
 _OUTPUT_NAMES = [f"out.{field}" for field in WTAOutput._fields]
 _layout = attrgetter("shape", "dtype", "device")
@@ -95,7 +96,7 @@ def gate(gate: Tensor | None, rule: Rule, points: Points, weight: Tensor) -> Ten
         return None
     if not rule.gated:
         raise ValueError("gate replaces the gate of rule 'neaw'; the other rules have none")
-    require("gate", gate, (*FLOATS, *INTEGERS, torch.bool), points.x.device)
+    require("gate", gate, GATE_DTYPES, points.x.device)
     return _batched("gate", gate, points, weight.shape[0], points.x.dtype)
 
 

@@ -43,7 +43,7 @@ def conv_delta(
         *_, counts, nearest, _ = torch.ops.neaw._conv_wta.default(images, weight, False, *options)
         gates = gate(counts)
         _require_tensor("gate", gates)
-        arguments.require("gate", gates, (*arguments.FLOATS, *arguments.INTEGERS, torch.bool), x.device)
+        arguments.require("gate", gates, arguments.GATE_DTYPES, x.device)
         arguments.require_shape("gate", gates, counts.shape)
         change = torch.ops.neaw._conv_gated_change.default(images, weight, nearest, gates, check_finite, *geometry)
     return change, torch.full((), images.shape[0], device=x.device)
