@@ -4,17 +4,12 @@ python bench/best_time.py modelnet40.npz
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import torch
 from harness import race, report, table
+from whole_run import timed_train
 
 from neaw import Settings
 from neaw.baselines import DenseEncoder, Descent, train_supervised
@@ -24,18 +19,6 @@ from neaw.training import build_classifier
 
 EPOCHS = 10
 TIMED_CLOUDS = 320
-
-
-def whole_run(data: Path) -> tuple[float, float]:
-    """Seconds and test accuracy, in a new process with an empty cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder) / "run"
-        command = [sys.executable, "-m", "neaw", "train", "--preset", "best", "--device", "cpu"]
-        start = time.perf_counter()
-        subprocess.run(
-            [*command, "--data", data, "--out", out], check=True, env=os.environ | {"NEAW_CACHE_DIR": folder}
-        )
-        return time.perf_counter() - start, json.loads((out / "metrics.json").read_text())["test_accuracy"]
 
 
 def baseline_seconds(data: Path) -> dict[str, float]:
@@ -56,7 +39,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    ours, accuracy = whole_run(data)
+    run = timed_train(data, ["--preset", "best"])
+    ours, accuracy = run["process_seconds"], run["test_accuracy"]
     rows = [["`neaw train --preset best`, from start-up to its files", f"{ours:.0f}", ""]]
     for points, seconds in baseline_seconds(data).items():
         rows.append(

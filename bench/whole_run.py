@@ -27,18 +27,24 @@ from neaw.training import build_classifier
 TARGET = 40
 
 
-def our_run(dataset: CloudDataset, options: list[str]) -> dict:
-    """The run's metrics, and its process's seconds. It starts from an .npz file and an empty cache."""
+def timed_train(data: Path, options: list[str]) -> dict:
+    """The metrics of `neaw train`, and its process's seconds. It starts with an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
-        splits = {"train": dataset.train, "test": dataset.test}
-        arrays = {f"{name}_{key}": getattr(splits[name], key) for name in splits for key in ("points", "labels")}
-        np.savez(Path(folder, "data.npz"), **arrays)
         command = [sys.executable, "-m", "neaw", "train", "--device", "cpu", *options]
-        paths = ["--data", f"{folder}/data.npz", "--out", f"{folder}/run"]
+        paths = ["--data", data, "--out", f"{folder}/run"]
         start = time.perf_counter()
         subprocess.run([*command, *paths], env=os.environ | {"NEAW_CACHE_DIR": f"{folder}/cache"}, check=True)
         seconds = time.perf_counter() - start
         return json.loads(Path(folder, "run/metrics.json").read_text()) | {"process_seconds": seconds}
+
+
+def our_run(dataset: CloudDataset, options: list[str]) -> dict:
+    """`timed_train` from an .npz file."""
+    with tempfile.TemporaryDirectory() as folder:
+        splits = {"train": dataset.train, "test": dataset.test}
+        arrays = {f"{name}_{key}": getattr(splits[name], key) for name in splits for key in ("points", "labels")}
+        np.savez(Path(folder, "data.npz"), **arrays)
+        return timed_train(Path(folder, "data.npz"), options)
 
 
 def plain_slices(dataset: CloudDataset, settings: Settings, lr: float, compiled: bool) -> dict[str, float]:
